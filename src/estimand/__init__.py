@@ -1,0 +1,72 @@
+"""Fast, exact mathematical statistics. Use it as ``import estimand as es``."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from estimand._core.config import show_config
+from estimand._core.errors import ConvergenceError, EstimandWarning
+from estimand._core.results import Interval, Table
+
+if TYPE_CHECKING:
+    from estimand import bayes, empirical, families, regression, resampling, sampling, smoothing
+    from estimand.bayes import glm_posterior
+    from estimand.empirical import ecdf, order_statistics, quantile
+    from estimand.regression import glm
+    from estimand.resampling import bootstrap
+    from estimand.sampling import accept_reject, ess, metropolis_hastings, rhat
+    from estimand.smoothing import smoothing_spline
+
+__all__ = [
+    "ConvergenceError",
+    "EstimandWarning",
+    "Interval",
+    "Table",
+    "accept_reject",
+    "bayes",
+    "bootstrap",
+    "ecdf",
+    "empirical",
+    "ess",
+    "families",
+    "glm",
+    "glm_posterior",
+    "metropolis_hastings",
+    "order_statistics",
+    "quantile",
+    "regression",
+    "resampling",
+    "rhat",
+    "sampling",
+    "show_config",
+    "smoothing",
+    "smoothing_spline",
+]
+
+# Subjects load on first use, so that a quantile does not wait for SciPy to import.
+_SUBJECTS = {
+    "bayes": ["glm_posterior"],
+    "empirical": ["ecdf", "order_statistics", "quantile"],
+    "families": [],
+    "regression": ["glm"],
+    "resampling": ["bootstrap"],
+    "sampling": ["accept_reject", "ess", "metropolis_hastings", "rhat"],
+    "smoothing": ["smoothing_spline"],
+}
+
+if TYPE_CHECKING:
+    __version__: str
+else:
+
+    def __getattr__(name: str) -> object:
+        if name == "__version__":
+            return import_module("importlib.metadata").version("estimand")
+        for subject, names in _SUBJECTS.items():
+            if name == subject or name in names:
+                package = import_module(f"estimand.{subject}")
+                globals()[name] = package if name == subject else getattr(package, name)
+                return globals()[name]
+        raise AttributeError(f"module 'estimand' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,7 @@
+cdef class Callback:
+    # The exception behind a failure, for the driver to raise once it holds the GIL.
+    cdef public object error
+
+    # Write f(x[0], ..., x[n-1]) to `value`. Return 0, or -1 on failure. Threads may share one
+    # callback, so it must not change itself.
+    cdef int evaluate(self, const double* x, Py_ssize_t n, double* value) noexcept nogil

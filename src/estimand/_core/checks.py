@@ -1,0 +1,148 @@
+"""Input checks, and conversion of what users hold to arrays. No input is ever modified."""
+
+import numbers
+import operator
+from collections.abc import Collection
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from estimand._core.typing import Array, Data, Flags, Floats
+
+NAN_POLICIES = ("propagate", "omit", "raise")
+
+
+def option(name: str, value: object, choices: Collection[str]) -> str:
+    """The lower-case form of `value`, which must be one of `choices`."""
+    if isinstance(value, str) and (lowered := value.lower()) in choices:
+        return lowered
+    raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+
+
+def count(name: str, value: Any, minimum: int = 1) -> int:
+    """A whole number, which may be written as a float such as 1e6."""
+    try:
+        whole = int(value) if isinstance(value, float) and value.is_integer() else value
+        whole = operator.index(whole)
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, not {value!r}") from None
+    if whole < minimum:
+        raise ValueError(f"{name} must be at least {minimum}, not {whole}")
+    return whole
+
+
+def number(name: str, value: Any) -> float:
+    """One real number, not NaN."""
+    array = reals(name, value)
+    if array.ndim != 0 or np.isnan(array):
+        raise ValueError(f"{name} must be a single number, not {value!r}")
+    return float(array)
+
+
+def confidence_level(value: Any) -> float:
+    level = value if type(value) is float else number("confidence_level", value)
+    if not 0 < level < 1:
+        raise ValueError(f"confidence_level must lie between 0 and 1, as 0.95 does, not {value!r}")
+    return level
+
+
+def reals(name: str, data: Data) -> Array:
+    """An array of booleans, integers or floats in its own dtype and layout. Nulls become NaN.
+
+    A masked array gives its underlying data; see `mask_of`.
+    """
+    try:
+        array = np.asarray(data)
+    except ValueError as error:
+        raise ValueError(f"{name} is not a rectangular array of numbers: {error}") from None
+    if array.dtype.kind in "biuf":
+        return array
+    if array.dtype.kind != "O":
+        raise TypeError(f"{name} must hold real numbers, not values of dtype {array.dtype}")
+    values = [_object_to_float(name, item) for item in array.flat]
+    return np.array(values, dtype=np.float64).reshape(array.shape)
+
+
+def _object_to_float(name: str, item: Any) -> float:
+    if item is None or type(item).__name__ == "NAType":
+        return np.nan
+    if isinstance(item, numbers.Real | Decimal | np.bool_):
+        return float(item)
+    raise TypeError(f"{name} must hold real numbers, not {type(item).__name__} such as {item!r}")
+
+
+def mask_of(data: Data) -> Flags | None:
+    """Which entries of a masked array are masked, or None if none are."""
+    if type(data) is not np.ndarray and hasattr(data, "recordmask") and np.ma.is_masked(data):
+        return np.ma.getmaskarray(data)
+    return None
+
+
+def floats(name: str, data: Data) -> Floats:
+    """Aligned native float64 in any layout, copied only if need be. Masked entries become NaN."""
+    array = reals(name, data).astype(np.float64, copy=False)
+    if (mask := mask_of(data)) is not None:
+        return np.where(mask, np.nan, array)
+    return array if array.flags.aligned else array.copy()
+
+
+def contiguous(array: Array) -> Floats:
+    """C-contiguous, aligned float64, as kernels take it."""
+    array = np.ascontiguousarray(array, dtype=np.float64)
+    return array if array.flags.aligned else array.copy()
+
+
+def vector(name: str, array: Array) -> Array:
+    """A 1-D array; a single column counts as one."""
+    if array.ndim == 2 and array.shape[1] == 1:
+        return array[:, 0]
+    if array.ndim != 1:
+        raise ValueError(f"{name} must be one-dimensional, but has shape {array.shape}")
+    return array
+
+
+def require(valid: Any, name: str, values: Array, rule: str) -> None:
+    """Raise for the first entry of `values` that is not `valid`, as in "x[3] is -1, but {rule}"."""
+    if not valid.all():
+        index = np.unravel_index(np.argmin(valid), values.shape)
+        place = f"{name}[{', '.join(map(str, index))}]" if index else name
+        raise ValueError(f"{place} is {values[index]}, but {rule}")
+
+
+def no_nan(name: str, values: Array) -> None:
+    require(
+        values == values,
+        name,
+        values,
+        "missing values are not allowed; pass nan_policy='omit' to drop them",
+    )
+
+
+def weights(name: str, values: Floats, *, whole: bool = False) -> None:
+    """Check weights or, with `whole`, frequencies. NaN is left to the policy on missing values."""
+    require(~((values < 0) | (values == np.inf)), name, values, f"{name} must be finite and >= 0")
+    if whole:
+        require(~(np.floor(values) < values), name, values, f"{name} must be whole numbers")
+
+
+def kept_rows(
+    arrays: dict[str, Array], masks: Collection[Flags | None], nan_policy: str
+) -> Flags | None:
+    """The rows to keep of arrays that share their first axis, or None for all of them.
+
+    Masked rows always go. A row with a NaN goes under "omit", and is an error under "raise".
+    """
+    (first, reference), *others = arrays.items()
+    for name, array in others:
+        if len(array) != len(reference):
+            raise ValueError(f"{name} has {len(array)} rows, but {first} has {len(reference)}")
+    dropped = [mask.reshape(len(mask), -1).any(axis=1) for mask in masks if mask is not None]
+    masked = np.logical_or.reduce(dropped) if dropped else None
+    for name, array in arrays.items():
+        if array.dtype.kind == "f" and array.size and np.isnan(array.min()):
+            if nan_policy == "omit":
+                dropped.append(np.isnan(array).reshape(len(array), -1).any(axis=1))
+            else:
+                no_nan(name, array if masked is None else np.where(masked, 0, array.T).T)
+    return ~np.logical_or.reduce(dropped) if dropped else None

@@ -1,0 +1,32 @@
+from estimand._core.typing import Floats, Indices
+
+METHODS: tuple[str, ...]
+RANKS: int
+SPARE: int
+
+def positions(
+    n: int, q: Floats, method: int, precision: float, ranks: Indices, fractions: Floats
+) -> None: ...
+def interpolate(low: Floats, high: Floats, fractions: Floats, out: Floats) -> None: ...
+def tally_bracket(
+    x: Floats, low: float, high: float, inside: Floats
+) -> tuple[int, int, int, int, int]: ...
+def of_rows(
+    rows: Floats,
+    q: Floats,
+    method: int,
+    precision: float,
+    omit: bool,
+    work: Floats | None,
+    out: Floats,
+) -> int: ...
+def weighted_positions(
+    cumulative: Floats,
+    q: Floats,
+    method: int,
+    precision: float,
+    counts: bool,
+    low: Indices,
+    high: Indices,
+    fractions: Floats,
+) -> None: ...

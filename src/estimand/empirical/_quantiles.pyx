@@ -1,0 +1,302 @@
+"""Where a quantile lies among the order statistics, and how to find those without sorting.
+
+Ranks count from 0 here. The methods are those of Hyndman and Fan (1996), "Sample quantiles in
+statistical packages", and NumPy's four older ones.
+"""
+
+from libc.float cimport DBL_EPSILON
+from libc.math cimport INFINITY, NAN, ceil, fabs, floor, isfinite, rint, sqrt
+from libc.stdint cimport uint64_t
+
+from estimand._core.random cimport mix
+from estimand._core.vector cimport (
+    WIDTH, at_most, compress, equal, isplat, isum_lanes, ivec, less, load, load_or, padded, splat,
+    vec,
+)
+
+METHODS = (
+    "inverted_cdf", "averaged_inverted_cdf", "closest_observation", "interpolated_inverted_cdf",
+    "hazen", "weibull", "linear", "median_unbiased", "normal_unbiased", "lower", "higher",
+    "midpoint", "nearest",
+)
+RANKS = BY_RANK  # a further method, whose "probabilities" are ranks from 1
+SPARE = WIDTH
+
+cdef enum:
+    INVERTED_CDF, AVERAGED, CLOSEST, INTERPOLATED, HAZEN, WEIBULL, LINEAR, MEDIAN_UNBIASED
+    NORMAL_UNBIASED, LOWER, HIGHER, MIDPOINT, NEAREST, BY_RANK
+
+cdef enum:
+    FEW = 32  # values that are ranked directly
+
+
+cdef struct Position:
+    # The quantile lies `fraction` of the way from this order statistic to the next.
+    Py_ssize_t rank
+    double fraction
+
+
+cdef inline double slack(double size, double precision) noexcept nogil:
+    """How far rounding, of the probability and of its product, can move a position."""
+    return size * 3 * DBL_EPSILON + min(size * precision / 2, 1e-3)
+
+
+cdef Position locate(double n, double q, int method, double precision) noexcept nogil:
+    cdef double a = 1, b = 1, place, nearest_half
+    cdef Position position
+    if method == BY_RANK:
+        return Position(<Py_ssize_t>min(q, n) - 1, 0)
+    if method <= INTERPOLATED:
+        a = 0
+    elif method == HAZEN:
+        a = b = 0.5
+    elif method == WEIBULL:
+        a = b = 0
+    elif method == MEDIAN_UNBIASED:
+        a = b = 1.0 / 3
+    elif method == NORMAL_UNBIASED:
+        a = b = 0.375
+    place = q * (n + 1 - a - b) + (a - 1)
+    nearest_half = rint(2 * place) / 2
+    if fabs(place - nearest_half) <= slack(q * n, precision):
+        place = nearest_half
+
+    if method == INVERTED_CDF or method == HIGHER:
+        place = ceil(place)
+    elif method == AVERAGED:
+        place = place + 0.5 if place == floor(place) else ceil(place)
+    elif method == CLOSEST:
+        place = rint(place + 1) - 1
+    elif method == LOWER:
+        place = floor(place)
+    elif method == MIDPOINT:
+        place = (floor(place) + ceil(place)) / 2
+    elif method == NEAREST:
+        place = rint(place)
+    place = min(max(place, 0.0), n - 1)
+    position.rank = <Py_ssize_t>place
+    position.fraction = place - position.rank
+    return position
+
+
+cdef inline double blend(double low, double high, double fraction) noexcept nogil:
+    cdef double gap = high - low
+    if fraction == 0 or low == high:
+        return low
+    if not isfinite(gap):
+        return (1 - fraction) * low + fraction * high
+    return low + fraction * gap if fraction < 0.5 else high - (1 - fraction) * gap
+
+
+def positions(
+    Py_ssize_t n, const double[::1] q, int method, double precision, Py_ssize_t[::1] ranks,
+    double[::1] fractions,
+):
+    cdef Py_ssize_t j
+    cdef Position position
+    for j in range(q.shape[0]):
+        position = locate(n, q[j], method, precision)
+        ranks[j], fractions[j] = position.rank, position.fraction
+
+
+def interpolate(
+    const double[::1] low, const double[::1] high, const double[::1] fractions, double[::1] out
+):
+    cdef Py_ssize_t j
+    for j in range(out.shape[0]):
+        out[j] = blend(low[j], high[j], fractions[j])
+
+
+cdef struct Tally:
+    Py_ssize_t below  # x < low
+    Py_ssize_t through_low  # x <= low
+    Py_ssize_t inside  # low < x < high
+    Py_ssize_t through_high  # x <= high
+    Py_ssize_t valid  # not NaN
+
+
+cdef Tally bracket(
+    const double* x, Py_ssize_t n, double low, double high, double* inside, Py_ssize_t room
+) noexcept nogil:
+    """Count around a bracket, and copy what is strictly inside, so that ties cost nothing.
+
+    `inside` has `room` + WIDTH places. If more are inside, they are counted but not all kept.
+    """
+    cdef vec v, lows = splat(low), highs = splat(high)
+    cdef ivec below = isplat(0), through_low = isplat(0)
+    cdef ivec through_high = isplat(0), valid = isplat(0), reached
+    cdef Py_ssize_t i, kept = 0
+    for 0 <= i < n by WIDTH:
+        v = load_or(x + i, n - i, NAN)
+        reached = at_most(v, lows)
+        below = below - less(v, lows)
+        through_low = through_low - reached
+        through_high = through_high - at_most(v, highs)
+        valid = valid - equal(v, v)
+        kept += compress(inside + min(kept, room), less(v, highs) & ~reached, v)
+    return Tally(
+        isum_lanes(below), isum_lanes(through_low), kept, isum_lanes(through_high),
+        isum_lanes(valid),
+    )
+
+
+def tally_bracket(const double[::1] x, double low, double high, double[::1] inside):
+    """Return the counts (below, through low, inside, through high, not NaN)."""
+    cdef Tally t
+    with nogil:
+        t = bracket(&x[0], x.shape[0], low, high, &inside[0], inside.shape[0] - WIDTH)
+    return t.below, t.through_low, t.inside, t.through_high, t.valid
+
+
+cdef Py_ssize_t sort_few(const double* x, Py_ssize_t n, double* out) noexcept nogil:
+    """Sort up to FEW values by counting, without a branch on the data. Drop and uncount NaN."""
+    cdef double values[FEW]
+    cdef ivec smaller
+    cdef Py_ssize_t i, j, valid = 0
+    for i in range(n):
+        values[valid] = x[i]
+        valid += x[i] == x[i]
+        out[i] = -INFINITY
+    for i in range(valid, padded(valid)):
+        values[i] = INFINITY
+    for i in range(valid):
+        smaller = isplat(0)
+        for 0 <= j < valid by WIDTH:
+            smaller = smaller - less(load(values + j), splat(values[i]))
+        out[isum_lanes(smaller)] = values[i]
+    for i in range(1, valid):
+        out[i] = max(out[i], out[i - 1])  # tied values all went to the first of their places
+    return valid
+
+
+cdef void select(
+    const double* x, Py_ssize_t n, Py_ssize_t valid, Py_ssize_t rank, Py_ssize_t count,
+    double* work, Py_ssize_t half, double* out,
+) noexcept nogil:
+    """Find `count` (1 or 2) consecutive order statistics of the `valid` values that are not NaN.
+
+    This is Floyd and Rivest's method: bracket the rank from a sample, keep what is inside, repeat.
+    `work` has two halves of `half` >= n + WIDTH places, which take turns.
+    """
+    cdef double sample[FEW]
+    cdef double ordered[FEW]
+    cdef double low, high, centre, margin
+    cdef double* inside = work
+    cdef Py_ssize_t i, size, last
+    cdef Tally t
+    while n > FEW:
+        size = 8 if n < 128 else 16 if n < 1024 else FEW
+        for i in range(size):
+            sample[i] = x[<Py_ssize_t>((mix(<uint64_t>(n * FEW + i)) >> 12) * (n / 2.0**52))]
+        size = sort_few(sample, size, ordered)
+        centre = size * (rank + 0.5) / valid
+        margin = 0.5 * sqrt(size)
+        low = ordered[<Py_ssize_t>(centre - margin)] if centre > margin else -INFINITY
+        high = ordered[<Py_ssize_t>(centre + margin)] if centre + margin < size else INFINITY
+        while True:
+            t = bracket(x, n, low, high, inside, n)
+            if rank < t.below:
+                low, high = -INFINITY, low
+            elif rank + count > t.through_high:
+                low, high = high, INFINITY
+            else:
+                break
+        last = t.through_low + t.inside
+        if rank + count > last and rank + count > t.through_low:
+            count -= 1
+            out[count] = high
+            if count and rank >= last:
+                count, out[0] = 0, high
+        if count and rank < t.through_low:
+            out[0] = low
+            out, rank, count = out + 1, rank + 1, count - 1
+            if count and rank < t.through_low:
+                count, out[0] = 0, low
+        if not count:
+            return
+        x, n, valid, rank = inside, t.inside, t.inside, rank - t.through_low
+        inside = work + half if inside == work else work
+    sort_few(x, n, ordered)
+    for i in range(count):
+        out[i] = ordered[rank + i]
+
+
+cdef Py_ssize_t count_valid(const double* x, Py_ssize_t n) noexcept nogil:
+    cdef ivec valid = isplat(0)
+    cdef vec v
+    cdef Py_ssize_t i
+    for 0 <= i < n by WIDTH:
+        v = load_or(x + i, n - i, NAN)
+        valid = valid - equal(v, v)
+    return isum_lanes(valid)
+
+
+def of_rows(
+    const double[:, ::1] rows, const double[::1] q, int method, double precision, bint omit,
+    double[::1] work, double[:, ::1] out,
+):
+    """Quantiles of each row, by selection in `work` (2 (n + SPARE) places), or of sorted rows if
+    that is None. Return the fewest values that any row has which are not NaN."""
+    cdef Py_ssize_t i, j, valid, n = rows.shape[1], fewest = n
+    cdef bint is_sorted = work is None
+    cdef Position at
+    cdef double pair[2]
+    with nogil:
+        for i in range(rows.shape[0]):
+            valid = count_valid(&rows[i, 0], n)
+            fewest = min(fewest, valid)
+            for j in range(q.shape[0]):
+                if valid == 0 or (valid < n and not omit):
+                    out[i, j] = NAN
+                    continue
+                at = locate(valid, q[j], method, precision)
+                if is_sorted:
+                    pair[0], pair[1] = rows[i, at.rank], rows[i, at.rank + (at.fraction > 0)]
+                else:
+                    pair[1] = 0
+                    select(
+                        &rows[i, 0], n, valid, at.rank, 1 + (at.fraction > 0), &work[0],
+                        n + WIDTH, pair,
+                    )
+                out[i, j] = blend(pair[0], pair[1], at.fraction)
+    return fewest
+
+
+cdef Py_ssize_t first_above(const double* cumulative, Py_ssize_t n, double level) noexcept nogil:
+    cdef Py_ssize_t middle, low = 0, high = n - 1
+    while low < high:
+        middle = (low + high) // 2
+        if cumulative[middle] > level:
+            high = middle
+        else:
+            low = middle + 1
+    return low
+
+
+def weighted_positions(
+    const double[:, ::1] cumulative, const double[::1] q, int method, double precision,
+    bint counts, Py_ssize_t[:, ::1] low, Py_ssize_t[:, ::1] high, double[:, ::1] fractions,
+):
+    """The two places in each sorted row that a quantile lies between, from cumulative weights.
+
+    With `counts` the weights are frequencies; without, the method must be the inverse ECDF.
+    """
+    cdef Py_ssize_t i, j, n = cumulative.shape[1]
+    cdef double total, level
+    cdef Position at
+    with nogil:
+        for i in range(cumulative.shape[0]):
+            total = cumulative[i, n - 1]
+            for j in range(q.shape[0]):
+                if counts:
+                    at = locate(total, q[j], method, precision)
+                    level = at.rank
+                else:
+                    at.fraction = 0
+                    level = q[j] * total * (1 - slack(1, precision))
+                    if q[j] == 1:
+                        level = total * (1 - DBL_EPSILON / 2)
+                low[i, j] = high[i, j] = first_above(&cumulative[i, 0], n, level)
+                if at.fraction > 0:
+                    high[i, j] = first_above(&cumulative[i, 0], n, level + 1)
+                fractions[i, j] = at.fraction

@@ -1,0 +1,156 @@
+"""The empirical distribution function."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from estimand._core import checks, sorting, threads
+from estimand._core.results import Interval
+from estimand._core.typing import Array, Data, Floats, Values
+from estimand.empirical import weighting
+from estimand.empirical.levels import Levels
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class ECDF:
+    """A right-continuous step function, made by `ecdf`. Call it to evaluate it.
+
+    Attributes
+    ----------
+    n : int or None
+        The number of observations; None under `weights`, which do not give one.
+    """
+
+    n: int | None
+    _sorted: Array
+    _cumulative: Floats | None
+    _workers: int | None
+
+    def __call__(self, t: Data) -> Values:
+        """The share of the sample that is at most `t`; NaN where `t` is."""
+        points = self._sorted
+        queries = checks.reals("t", t) if checks.mask_of(t) is None else checks.floats("t", t)
+        flat = queries.ravel()
+        if points.dtype.kind == "f":
+            counts = sorting.count_at_most(points, checks.contiguous(flat), self._workers)
+        else:
+            counts = _count_integers(points, flat)
+        if self._cumulative is None:
+            shares = counts / len(points)
+        else:
+            shares = np.where(counts > 0, self._cumulative[counts - 1], 0) / self._cumulative[-1]
+        shares[np.isnan(flat)] = np.nan
+        return shares.reshape(queries.shape)[()]
+
+    @cached_property
+    def points(self) -> Array:
+        """The distinct values of the sample, in order."""
+        distinct: Array = self._sorted[np.append(self._sorted[1:] != self._sorted[:-1], True)]
+        return distinct
+
+    @cached_property
+    def probabilities(self) -> Floats:
+        """The function's value at each of `points`."""
+        return np.asarray(self(self.points))
+
+    def quantile(self, p: Data) -> Values:
+        """The smallest value of the sample at which the function reaches `p`."""
+        levels = Levels.checked("p", p, "inverted_cdf")
+        if self._cumulative is None:
+            values = self._sorted[levels.positions(len(self._sorted))[0]]
+        else:
+            counts = self.n is not None
+            values = levels.of_weighted(self._sorted[None], self._cumulative[None], counts)
+        return values.reshape(levels.shape)[()]
+
+    def confidence_band(self, t: Data = None, *, confidence_level: float = 0.95) -> Interval:
+        """A band that holds the whole true distribution function, at any sample size.
+
+        It is the Dvoretzky-Kiefer-Wolfowitz band with Massart's constant, evaluated at `t`, by
+        default at `points`.
+        """
+        level = checks.confidence_level(confidence_level)
+        if self.n is None:
+            raise ValueError(
+                "a band needs a sample size, which weights do not give; "
+                "if they count repeated values, pass them as frequencies"
+            )
+        radius = math.sqrt(math.log(2 / (1 - level)) / (2 * self.n))
+        centre = self.probabilities if t is None else self(t)
+        return Interval(np.maximum(centre - radius, 0), np.minimum(centre + radius, 1))
+
+    def __repr__(self) -> str:
+        size = f"{len(self._sorted)} weighted values" if self.n is None else f"n={self.n}"
+        return f"ECDF({size}, from {self._sorted[0]:.6g} to {self._sorted[-1]:.6g})"
+
+
+def _count_integers(points: Array, queries: Array) -> Array:
+    """Search in the dtype of `points`: NumPy would compare mixed dtypes as floats."""
+    limits = np.iinfo(points.dtype)
+    whole = np.floor(checks.contiguous(queries)) if queries.dtype.kind in "fb" else queries
+    inside = (whole >= limits.min) & (whole < limits.max + 1)
+    counts = np.searchsorted(points, np.where(inside, whole, 0).astype(points.dtype), side="right")
+    return np.where(inside, counts, np.where(whole > 0, len(points), 0))
+
+
+def ecdf(
+    sample: Data,
+    weights: Data = None,
+    *,
+    frequencies: Data = None,
+    nan_policy: str = "raise",
+    workers: int | None = None,
+) -> ECDF:
+    """The empirical distribution function of a sample.
+
+    Parameters
+    ----------
+    sample : array_like
+        One-dimensional data. Masked entries are left out.
+    weights : array_like, optional
+        Non-negative weights. They give no sample size, and so no confidence band.
+    frequencies : array_like, optional
+        How often each value occurs.
+    nan_policy : {"raise", "omit"}
+        Whether a NaN is an error or is dropped, along with its weight.
+    workers : int, optional
+        The number of threads, also for evaluation; by default all.
+
+    Returns
+    -------
+    ECDF
+        A callable ``F``, with ``F.quantile(p)`` and ``F.confidence_band()``.
+
+    Examples
+    --------
+    >>> F = es.ecdf([3, 1, 2, 2])
+    >>> F([0, 2, 2.5])
+    array([0.  , 0.75, 0.75])
+    >>> F.confidence_band(confidence_level=0.5).low.round(3)
+    array([0.   , 0.334, 0.584])
+    """
+    threads.check_workers(workers)
+    nan_policy = checks.option("nan_policy", nan_policy, ("raise", "omit"))
+    name, given = weighting.chosen(weights, frequencies)
+    x = checks.vector("sample", checks.reals("sample", sample))
+    arrays = {"sample": x}
+    if given is not None:
+        arrays[name] = checks.vector(name, checks.floats(name, given))
+        checks.weights(name, arrays[name], whole=name == "frequencies")
+    keep = checks.kept_rows(arrays, [checks.mask_of(sample), checks.mask_of(given)], nan_policy)
+    if given is not None and not arrays[name].all():
+        keep = (arrays[name] > 0) & (True if keep is None else keep)
+    if keep is not None:
+        x = x[keep]
+    if len(x) == 0:
+        raise ValueError("sample has no observations" + ("" if given is None else f" with {name}"))
+
+    if given is None:
+        exact = weighting.exceeds_floats(x.dtype, x)
+        return ECDF(len(x), np.sort(x) if exact else sorting.sort(x, workers), None, workers)
+    mass = arrays[name] if keep is None else arrays[name][keep]
+    counts = name == "frequencies"
+    ordered, cumulative = weighting.sort_and_accumulate(x[None], mass[None], counts, workers)
+    return ECDF(int(cumulative[0, -1]) if counts else None, ordered[0], cumulative[0], workers)

@@ -1,0 +1,113 @@
+"""Order statistics of one long vector, in one or two threaded passes and without a copy."""
+
+import numpy as np
+
+from estimand._core import sorting, threads
+from estimand._core._buckets import Buckets
+from estimand._core.checks import contiguous
+from estimand._core.typing import Array, Floats, Indices
+from estimand.empirical import _quantiles
+
+LONG = 1 << 17
+# Beyond this many ranks most buckets are wanted, and sorting is faster.
+_MANY_RANKS = 4096
+_STANDARD_ERRORS = 3.5
+
+
+def select(x: Array, ranks: Indices, workers: int | None) -> Floats | None:
+    """The values at `ranks`, counted from 0, as floats; None if x holds a NaN."""
+    n = len(x)
+    if len(ranks) > _MANY_RANKS:
+        ordered = sorting.sort(x, workers)
+        return None if np.isnan(ordered[-1]) else ordered[ranks]
+    sample = sorting.sorted_subsample(x, int(n ** (2 / 3) / 3))
+    if np.isnan(sample[-1]):
+        return None
+    if np.ptp(ranks) <= n // 256:
+        return _by_bracket(x, ranks, sample, workers)
+    return _by_histogram(x, ranks, sample, workers)
+
+
+def _by_bracket(x: Array, ranks: Indices, sample: Floats, workers: int | None) -> Floats | None:
+    """One pass that keeps the values between two sample quantiles around neighbouring ranks."""
+    n, size = len(x), len(sample)
+    share = (ranks[0] + 0.5) / n
+    margin = _STANDARD_ERRORS * np.sqrt(size * share * (1 - share)) + 4
+    first = int(np.floor(ranks.min() / n * size - margin))
+    last = int(ranks.max() / n * size + margin)
+    low = sample[first] if first >= 0 else -np.inf
+    high = sample[last] if last < size else np.inf
+
+    def scan(chunk: slice) -> tuple[tuple[int, ...], Floats]:
+        values = contiguous(x[chunk])
+        room = 2 * len(values) * (last - first) // size
+        while True:
+            inside = np.empty(room + _quantiles.SPARE)
+            tally = _quantiles.tally_bracket(values, low, high, inside)
+            if tally[2] <= room:
+                return tally, inside[: tally[2]]
+            room = tally[2]
+
+    chunks = threads.split(n, 2 * sorting.CHUNK)
+    tallies, parts = zip(*threads.run(scan, chunks, workers), strict=True)
+    below, through_low, n_inside, through_high, valid = map(sum, zip(*tallies, strict=True))
+    if valid < n:
+        return None
+    if ranks.min() < below or ranks.max() >= through_high:
+        return _by_histogram(x, ranks, sample, workers)
+
+    places = ranks - through_low
+    values = np.where(places < 0, low, high)
+    within = (places >= 0) & (places < n_inside)
+    if within.any():
+        places = places[within]
+        start, stop = places.min(), places.max()
+        inside = np.concatenate(parts)
+        # NumPy's partition is vectorised for a single rank only.
+        inside.partition(start)
+        inside[start:].partition(stop - start)
+        inside[start:stop].sort()
+        values[within] = inside[places]
+    return values
+
+
+def _by_histogram(x: Array, ranks: Indices, sample: Floats, workers: int | None) -> Floats | None:
+    """One pass to count the buckets, and one to keep those that hold a wanted rank."""
+    buckets = Buckets(sample)
+    chunks = sorting.chunks_of(len(x))
+    counts = sorting.histogram(x, buckets, chunks, workers)
+    if counts is None:
+        return None
+
+    def locate(values: Floats) -> Indices:
+        out = np.empty(len(values), dtype=np.intp)
+        buckets.locate(values, out)
+        return out
+
+    totals = counts.sum(axis=0, dtype=np.intp)
+    ends = np.cumsum(totals)
+    homes = np.searchsorted(ends, ranks, side="right")
+    wanted = np.zeros(buckets.size, dtype=np.uint8)
+    wanted[homes] = 1
+    room = counts[:, np.unique(homes)].sum(axis=1) + 1
+    # A value that repeats in the sample is counted by subtraction instead of being copied.
+    repeated = np.full(buckets.size, np.nan)
+    ties = sample[1:][sample[1:] == sample[:-1]]
+    repeated[locate(ties)] = ties
+
+    def collect(i: int) -> Floats:
+        out = np.empty(room[i])
+        return out[: buckets.collect(contiguous(x[chunks[i]]), wanted, repeated, out)]
+
+    kept = sorting.sort(np.concatenate(threads.run(collect, range(len(chunks)), workers)), workers)
+    kept_homes = locate(kept)
+    starts = np.searchsorted(kept_homes, homes, side="left")
+    stops = np.searchsorted(kept_homes, homes, side="right")
+    n_repeated = totals[homes] - (stops - starts)
+    values = repeated[homes]
+    repeats_at = np.clip(np.searchsorted(kept, values), starts, stops)
+    places = starts + ranks - (ends - totals)[homes]
+    before, after = places < repeats_at, places >= repeats_at + n_repeated
+    values[before] = kept[places[before]]
+    values[after] = kept[(places - n_repeated)[after]]
+    return values
