@@ -1,10 +1,10 @@
 # Kernels built once, and kernels that use _core/vector.h, built once per instruction set.
 scalar_kernels = [
-  '_core/_buckets',
   '_core/_callback',
   '_core/_cpu',
 ]
 vector_kernels = [
+  '_core/_buckets',
   '_core/_elementary',
   'empirical/_quantiles',
 ]

@@ -29,7 +29,7 @@ DYADIC = np.arange(33) / 32
 
 
 @every_method
-@pytest.mark.parametrize("n", [1, 2, 3, 8, 16, 17, 500, 140_000])
+@pytest.mark.parametrize("n", [1, 2, 3, 8, 16, 17, 500, 270_000])
 def test_every_method_matches_numpy(method, n, rng):
     x, q = rng.normal(size=n), np.append(DYADIC, rng.random(9))
     expected = np.quantile(x, q, method=method)
@@ -65,7 +65,7 @@ def test_neighbours_across_ties(distinct, rng):
 
 
 def test_a_misleading_subsample_changes_nothing(rng):
-    n = 200_000
+    n = 300_000
     x = rng.random(n)
     x[sorting.sorted_subsample(np.arange(n), int(n ** (2 / 3) / 3)).astype(int)] += 5
     assert es.quantile(x, 0.5) == np.median(x)
@@ -102,7 +102,7 @@ def test_weights_along_any_axes(axis, full, rng):
 
 
 def test_several_long_rows(rng):
-    x = rng.normal(size=(140_000, 3))
+    x = rng.normal(size=(270_000, 3))
     assert_allclose(es.quantile(x, [0.1, 0.5], 0), np.quantile(x, [0.1, 0.5], 0), rtol=1e-12)
 
 
@@ -151,7 +151,7 @@ def test_weights_have_no_units_and_zero_weights_no_effect(scale):
     assert_array_equal(got, [1, 1, 2, 3])
 
 
-@pytest.mark.parametrize("n", [9, 700, 150_000])
+@pytest.mark.parametrize("n", [9, 700, 280_000])
 @pytest.mark.parametrize("q", [0.5, [0.1, 0.2, 0.5, 0.8, 0.9]])
 @pytest.mark.parametrize("weighted", [False, True])
 def test_nan_policies(n, q, weighted, rng):

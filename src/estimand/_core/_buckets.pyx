@@ -1,15 +1,20 @@
 """Kernels for distributing numbers by value, on which sorting and selection are built."""
 
 from libc.float cimport DBL_MAX
-from libc.math cimport fabs, isfinite
-from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
+from libc.math cimport fabs
+from libc.stdint cimport uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
+from estimand._core.vector cimport (
+    WIDTH, as_bits, equal, from_bits, isplat, istore, isum_lanes, ivec, less, load_or, padded,
+    prefetch, splat, tally, vabs, vec, vmin, where,
+)
+
 cdef enum:
-    BINADES = 4096  # signs times exponents
-    RESOLUTION = 8192
+    HALF = 8192  # buckets on each side of the centre
+    BLOCK = 256
     LOCKSTEP = 32
-    GROUP = 512
+    GROUP = 256
 
 
 cdef inline uint64_t bits_of(double x) noexcept nogil:
@@ -18,70 +23,73 @@ cdef inline uint64_t bits_of(double x) noexcept nogil:
     return bits
 
 
-cdef inline uint64_t ordered_bits(double x) noexcept nogil:
-    """An integer that increases with x."""
-    cdef uint64_t bits = bits_of(x)
-    return bits ^ (<uint64_t>(<int64_t>bits >> 63) | (1ULL << 63))
-
-
-cdef struct Binade:
-    uint32_t offset
-    uint32_t shift
-
-
-cdef inline uint32_t bucket(const Binade* binades, double centred) noexcept nogil:
-    cdef uint64_t key = ordered_bits(centred)
-    cdef const Binade* binade = binades + (key >> 52)
-    return binade.offset + <uint32_t>(key >> binade.shift)
-
-
 cdef class Buckets:
-    """A non-decreasing map from numbers to `size` buckets that a sample fills about evenly.
+    """A non-decreasing map from numbers to `size` buckets, fitted to a sample.
 
-    Each binade of x - centre is cut into equal parts, in proportion to its share of the sample.
-    That suits heavy tails and large offsets alike, at the price of one table look-up.
+    It reads the leading bits of |x - centre| + spread, so it is linear near the centre and
+    logarithmic beyond. That suits heavy tails and large offsets alike.
     """
 
-    cdef Binade binades[BINADES]
-    cdef double centre
+    cdef double centre, spread, limit
+    cdef int shift
     cdef readonly Py_ssize_t size
 
     def __init__(self, const double[::1] sorted_sample):
-        cdef Py_ssize_t i, n = sorted_sample.shape[0]
-        cdef uint32_t counts[BINADES]
-        cdef uint64_t binade
-        cdef int bits
-        self.centre = sorted_sample[n // 2] if isfinite(sorted_sample[n // 2]) else 0
-        for i in range(BINADES):
-            counts[i] = 0
-        for i in range(n):
-            counts[ordered_bits(sorted_sample[i] - self.centre) >> 52] += 1
-        self.size = 0
-        for binade in range(BINADES):
-            bits = 0
-            while (n << bits) < counts[binade] * RESOLUTION:
-                bits += 1
-            if binade and not counts[binade] and not counts[binade - 1]:
-                self.size -= 1  # a run of empty binades shares one bucket
-            self.binades[binade].shift = 52 - bits
-            self.binades[binade].offset = <uint32_t>(self.size - (binade << bits))
-            self.size += 1 << bits
+        cdef Py_ssize_t n = sorted_sample.shape[0], middle = n // 2, step = n // 8
+        cdef double big = DBL_MAX / 8
+        self.centre = min(max(sorted_sample[middle], -big), big)
+        self.spread = 0
+        while not self.spread > 0 and step < 2 * n:
+            self.spread = (
+                sorted_sample[min(middle + step, n - 1)] - sorted_sample[max(middle - step, 0)]
+            )
+            step = 2 * step + 1
+        self.spread = min(self.spread, big) if self.spread > 0 else 1
+        self.limit = 2 * self.spread + min(
+            big, max(sorted_sample[n - 1] - self.centre, self.centre - sorted_sample[0])
+        )
+        self.shift = 0
+        while (bits_of(self.limit) - bits_of(self.spread)) >> self.shift >= HALF:
+            self.shift += 1
+        self.size = 2 * HALF
+
+    cdef Py_ssize_t assign(self, const double* x, Py_ssize_t n, uint64_t* out) noexcept nogil:
+        """Write the buckets of up to BLOCK values, and return how many of these are NaN."""
+        cdef vec v
+        cdef ivec steps, valid = isplat(0)
+        cdef double centre = self.centre, spread = self.spread, limit = self.limit
+        cdef int shift = self.shift
+        cdef Py_ssize_t i
+        for 0 <= i < n by WIDTH:
+            prefetch(x + i + 2 * BLOCK)
+            v = load_or(x + i, n - i, 0) - centre
+            valid = tally(valid, equal(v, v))
+            steps = (as_bits(vmin(vabs(v) + spread, splat(limit))) - bits_of(spread)) >> shift
+            v = where(less(v, splat(0)), from_bits((HALF - 1) - steps), from_bits(HALF + steps))
+            istore(out + i, as_bits(v))
+        return padded(n) - isum_lanes(valid)
 
     def locate(self, const double[::1] x, Py_ssize_t[::1] out):
-        cdef Py_ssize_t i
-        for i in range(x.shape[0]):
-            out[i] = bucket(self.binades, x[i] - self.centre)
+        cdef uint64_t homes[BLOCK]
+        cdef Py_ssize_t i, start, length, n = x.shape[0]
+        with nogil:
+            for 0 <= start < n by BLOCK:
+                length = min(<Py_ssize_t>BLOCK, n - start)
+                self.assign(&x[start], length, homes)
+                for i in range(length):
+                    out[start + i] = homes[i]
 
     def count(self, const double[::1] x, uint32_t[::1] counts):
         """Add to each bucket's count. Return whether x holds a NaN, which has no proper bucket."""
-        cdef Py_ssize_t i
-        cdef double centre = self.centre
-        cdef bint missing = False
+        cdef uint64_t homes[BLOCK]
+        cdef Py_ssize_t i, start, length, n = x.shape[0], missing = 0
         with nogil:
-            for i in range(x.shape[0]):
-                counts[bucket(self.binades, x[i] - centre)] += 1
-                missing |= x[i] != x[i]
-        return missing
+            for 0 <= start < n by BLOCK:
+                length = min(<Py_ssize_t>BLOCK, n - start)
+                missing += self.assign(&x[start], length, homes)
+                for i in range(length):
+                    counts[homes[i]] += 1
+        return missing > 0
 
     def collect(
         self, const double[::1] x, const uint8_t[::1] wanted, const double[::1] skip,
@@ -89,17 +97,20 @@ cdef class Buckets:
     ):
         """Copy the members of wanted buckets, but for those equal to their bucket's `skip`.
 
-        `out` needs one spare place. Return the number copied.
+        Return the number copied.
         """
-        cdef Py_ssize_t i, kept = 0
-        cdef uint32_t b
-        cdef double value, centre = self.centre
+        cdef uint64_t homes[BLOCK]
+        cdef uint64_t bits
+        cdef Py_ssize_t i, start, length, n = x.shape[0], kept = 0
         with nogil:
-            for i in range(x.shape[0]):
-                value = x[i]
-                b = bucket(self.binades, value - centre)
-                out[kept] = value
-                kept += wanted[b] & (bits_of(value) != bits_of(skip[b]))
+            for 0 <= start < n by BLOCK:
+                length = min(<Py_ssize_t>BLOCK, n - start)
+                self.assign(&x[start], length, homes)
+                for i in range(length):
+                    bits = bits_of(x[start + i])
+                    if wanted[homes[i]] & (bits != bits_of(skip[homes[i]])):
+                        out[kept] = x[start + i]
+                        kept += 1
         return kept
 
     def scatter(
@@ -107,13 +118,18 @@ cdef class Buckets:
         double[::1] out,
     ):
         """Write each value at the cursor of its bucket's part, and advance that cursor."""
-        cdef Py_ssize_t i, part
-        cdef double centre = self.centre
+        cdef uint64_t homes[BLOCK]
+        cdef Py_ssize_t i, start, length, part, place, n = x.shape[0]
         with nogil:
-            for i in range(x.shape[0]):
-                part = part_of[bucket(self.binades, x[i] - centre)]
-                out[cursors[part]] = x[i]
-                cursors[part] += 1
+            for 0 <= start < n by BLOCK:
+                length = min(<Py_ssize_t>BLOCK, n - start)
+                self.assign(&x[start], length, homes)
+                for i in range(length):
+                    part = part_of[homes[i]]
+                    place = cursors[part]
+                    cursors[part] = place + 1
+                    out[place] = x[start + i]
+                    prefetch(&out[place] + 16)
 
 
 def tag_with_index(const double[::1] x, double centre, Py_ssize_t first, int bits, double[::1] out):
@@ -171,6 +187,9 @@ def count_at_most(const double[::1] points, const double[::1] queries, Py_ssize_
                 extremes[0] = min(extremes[0], queries[i])
                 extremes[1] = max(extremes[1], queries[i])
             search_in_lockstep(&points[0], 0, points.shape[0], extremes, 2, span)
+            if span[1] - span[0] < 32 * GROUP:
+                for i in range(span[0], span[1], 8):
+                    prefetch(&points[i])
             for start <= i < stop by LOCKSTEP:
                 search_in_lockstep(
                     &points[0], span[0], span[1] - span[0], &queries[i],

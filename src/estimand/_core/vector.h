@@ -1,6 +1,6 @@
 /* A vector of doubles as wide as the instruction set allows, and the few operations that C's
- * operators do not give. `ivec` holds unsigned 64-bit lanes, and a mask is an ivec whose lanes are
- * all ones or all zeros. Loops live in Cython; see vector.pxd. */
+ * operators do not give. `ivec` holds unsigned 64-bit lanes, and a `mask`, which combines with
+ * & | ~, one truth value for each lane. Loops live in Cython; see vector.pxd. */
 #ifndef ESTIMAND_VECTOR_H
 #define ESTIMAND_VECTOR_H
 
@@ -30,6 +30,7 @@ typedef uint64_t ivec __attribute__((vector_size(8 * WIDTH)));
 #define INLINE static inline __attribute__((always_inline))
 #define LANE(v, i) (v)[i]
 #define MASK(comparison) ((ivec)(comparison))
+#define usually(condition) __builtin_expect(!!(condition), 1)
 #define prefetch(address) __builtin_prefetch(address, 0, 2)
 #else
 typedef double vec;
@@ -37,6 +38,7 @@ typedef uint64_t ivec;
 #define INLINE static inline
 #define LANE(v, i) (v)
 #define MASK(comparison) ((ivec)0 - (comparison))
+#define usually(condition) (condition)
 #define prefetch(address) ((void)0)
 #endif
 #define EACH_LANE for (int i = 0; i < WIDTH; i++)
@@ -65,10 +67,24 @@ INLINE ivec isplat(uint64_t x) { return x + (ivec){0}; }
 INLINE double lane(vec v, int i) { return LANE(v, i); }
 INLINE vec load_strided(const double *p, ptrdiff_t stride) { LANEWISE(p[i * stride]); }
 
-INLINE ivec less(vec a, vec b) { return MASK(a < b); }
-INLINE ivec at_most(vec a, vec b) { return MASK(a <= b); }
-INLINE ivec equal(vec a, vec b) { return MASK(a == b); }
-INLINE vec where(ivec m, vec a, vec b) { return from_bits((m & as_bits(a)) | (~m & as_bits(b))); }
+/* tally adds one to the chosen lanes. */
+#if WIDTH == 8
+typedef __mmask8 mask;
+INLINE mask less(vec a, vec b) { return _mm512_cmp_pd_mask(a, b, _CMP_LT_OQ); }
+INLINE mask at_most(vec a, vec b) { return _mm512_cmp_pd_mask(a, b, _CMP_LE_OQ); }
+INLINE mask equal(vec a, vec b) { return _mm512_cmp_pd_mask(a, b, _CMP_EQ_OQ); }
+INLINE vec where(mask m, vec a, vec b) { return _mm512_mask_blend_pd(m, b, a); }
+INLINE ivec tally(ivec n, mask m) {
+    return (ivec)_mm512_mask_add_epi64((__m512i)n, m, (__m512i)n, _mm512_set1_epi64(1));
+}
+#else
+typedef ivec mask;
+INLINE mask less(vec a, vec b) { return MASK(a < b); }
+INLINE mask at_most(vec a, vec b) { return MASK(a <= b); }
+INLINE mask equal(vec a, vec b) { return MASK(a == b); }
+INLINE vec where(mask m, vec a, vec b) { return from_bits((m & as_bits(a)) | (~m & as_bits(b))); }
+INLINE ivec tally(ivec n, mask m) { return n - m; }
+#endif
 INLINE vec vabs(vec a) { return from_bits(as_bits(a) & (UINT64_MAX >> 1)); }
 INLINE double sum_lanes(vec v) { double s = 0; EACH_LANE s += LANE(v, i); return s; }
 INLINE uint64_t isum_lanes(ivec v) { uint64_t s = 0; EACH_LANE s += LANE(v, i); return s; }
@@ -98,11 +114,10 @@ INLINE vec rounded_product(vec a, vec b) { return vfma(a, b, splat(0)); }
 /* compress writes the chosen lanes to p, which needs room for WIDTH, and returns their number.
  * load_columns reads 4 adjacent columns of WIDTH rows. add_sums adds each lane sum to out[0..3]. */
 #if WIDTH == 8
-INLINE int any_lane(ivec m) { return _mm512_movepi64_mask((__m512i)m) != 0; }
-INLINE int compress(double *p, ivec m, vec v) {
-    __mmask8 k = _mm512_movepi64_mask((__m512i)m);
-    store(p, _mm512_mask_compress_pd(v, k, v));
-    return __builtin_popcount(k);
+INLINE int any_lane(mask m) { return m != 0; }
+INLINE int compress(double *p, mask m, vec v) {
+    store(p, _mm512_mask_compress_pd(v, m, v));
+    return __builtin_popcount(m);
 }
 INLINE vec load_halves(const double *low, const double *high) {
     return _mm512_insertf64x4(_mm512_castpd256_pd512(_mm256_loadu_pd(low)), _mm256_loadu_pd(high), 1);
@@ -117,8 +132,8 @@ INLINE void load_columns(const double *p, ptrdiff_t s, vec *c) {
 }
 #define FOLD(v) (_mm512_castpd512_pd256(v) + _mm512_extractf64x4_pd(v, 1))
 #elif WIDTH == 4
-INLINE int any_lane(ivec m) { return _mm256_movemask_pd((vec)m); }
-INLINE int compress(double *p, ivec m, vec v) {
+INLINE int any_lane(mask m) { return _mm256_movemask_pd((vec)m); }
+INLINE int compress(double *p, mask m, vec v) {
     /* Each hexadecimal digit names the 32-bit half that moves to its position. */
     static const uint32_t order[16] = {0, 0x10, 0x32, 0x3210, 0x54, 0x5410, 0x5432, 0x543210, 0x76,
         0x7610, 0x7632, 0x763210, 0x7654, 0x765410, 0x765432, 0x76543210};
@@ -136,8 +151,8 @@ INLINE void load_columns(const double *p, ptrdiff_t s, vec *c) {
 }
 #define FOLD(v) (v)
 #else
-INLINE int any_lane(ivec m) { return isum_lanes(m & 1) != 0; }
-INLINE int compress(double *p, ivec m, vec v) {
+INLINE int any_lane(mask m) { return isum_lanes(m & 1) != 0; }
+INLINE int compress(double *p, mask m, vec v) {
     int n = 0;
     EACH_LANE { p[n] = LANE(v, i); n += LANE(m, i) & 1; }
     return n;
@@ -190,7 +205,7 @@ INLINE vec vexp(vec x) {
 /* log(x) + tiny, where x = 2^k (1 + f) with 1 + f within a factor sqrt(2) of 1, and
  * log(1 + f) = 2 atanh(s) = f - s (f - 2s^2/3 - 2s^4/5 - ...) for s = f / (2 + f). */
 INLINE vec log_plus(vec x, vec tiny) {
-    ivec subnormal = less(x, splat(0x1p-1022));
+    mask subnormal = less(x, splat(0x1p-1022));
     ivec bits = as_bits(where(subnormal, x * 0x1p54, x));
     ivec exponent = (bits + (0x3ff0000000000000 - 0x3fe6a09e667f3bcd)) >> 52;
     vec f = from_bits(bits - ((exponent - 1023) << 52)) - 1;
@@ -201,8 +216,8 @@ INLINE vec log_plus(vec x, vec tiny) {
     vec middle = (2. / 11 + z * (2. / 13)) + z2 * (2. / 15 + z * (2. / 17));
     vec series = z * (low + z4 * (middle + z4 * (2. / 19 + z * (2. / 21))));
     vec result = k * LN2_HIGH + (f - (s * (f - series) - (k * LN2_LOW + tiny)));
-    ivec ordinary = less(splat(0), x) & less(x, splat(INFINITY));
-    if (__builtin_expect(!any_lane(~ordinary), 1)) return result;
+    mask ordinary = less(splat(0), x) & less(x, splat(INFINITY));
+    if (usually(!any_lane(~ordinary))) return result;
     return where(ordinary, result, where(equal(x, splat(0)), splat(-INFINITY), vsqrt(x)));
 }
 INLINE vec vlog(vec x) { return log_plus(x, splat(0)); }

@@ -10,8 +10,8 @@ from libc.stdint cimport uint64_t
 
 from estimand._core.random cimport mix
 from estimand._core.vector cimport (
-    WIDTH, at_most, compress, equal, isplat, isum_lanes, ivec, less, load, load_or, padded, splat,
-    vec,
+    WIDTH, compress, equal, isplat, isum_lanes, ivec, less, load, load_or, padded, prefetch, splat,
+    store, tally, vec,
 )
 
 METHODS = (
@@ -28,6 +28,7 @@ cdef enum:
 
 cdef enum:
     FEW = 32  # values that are ranked directly
+    STAGE = 1024
 
 
 cdef struct Position:
@@ -122,22 +123,33 @@ cdef Tally bracket(
 
     `inside` has `room` + WIDTH places. If more are inside, they are counted but not all kept.
     """
+    cdef double near[STAGE + WIDTH]
     cdef vec v, lows = splat(low), highs = splat(high)
-    cdef ivec below = isplat(0), through_low = isplat(0)
-    cdef ivec through_high = isplat(0), valid = isplat(0), reached
-    cdef Py_ssize_t i, kept = 0
-    for 0 <= i < n by WIDTH:
-        v = load_or(x + i, n - i, NAN)
-        reached = at_most(v, lows)
-        below = below - less(v, lows)
-        through_low = through_low - reached
-        through_high = through_high - at_most(v, highs)
-        valid = valid - equal(v, v)
-        kept += compress(inside + min(kept, room), less(v, highs) & ~reached, v)
-    return Tally(
-        isum_lanes(below), isum_lanes(through_low), kept, isum_lanes(through_high),
-        isum_lanes(valid),
-    )
+    cdef ivec below = isplat(0), at_low = isplat(0), between = isplat(0)
+    cdef Py_ssize_t i, start, count, whole = n - n % WIDTH, kept = 0, n_near = 0, n_below = 0
+    for 0 <= start < n by STAGE:
+        # Two comparisons settle most values. Ties, NaN and the kept ones are told apart later.
+        count = 0
+        for start <= i < min(start + STAGE, whole) by WIDTH:
+            prefetch(x + i + STAGE)
+            v = load(x + i)
+            below = tally(below, less(v, lows))
+            count += compress(near + count, ~(less(v, lows) | less(highs, v)), v)
+        if start + STAGE >= n:
+            n_below = isum_lanes(below)
+            for i in range(whole, n):
+                near[count] = x[i]
+                n_below += x[i] < low
+                count += not (x[i] < low or x[i] > high)
+        n_near += count
+        store(near + count, splat(NAN))
+        for 0 <= i < count by WIDTH:
+            v = load(near + i)
+            at_low = tally(at_low, equal(v, lows))
+            between = tally(between, equal(v, v))
+            kept += compress(inside + min(kept, room), less(v, highs) & less(lows, v), v)
+    count = isum_lanes(between)
+    return Tally(n_below, n_below + isum_lanes(at_low), kept, n_below + count, n - (n_near - count))
 
 
 def tally_bracket(const double[::1] x, double low, double high, double[::1] inside):
@@ -162,7 +174,7 @@ cdef Py_ssize_t sort_few(const double* x, Py_ssize_t n, double* out) noexcept no
     for i in range(valid):
         smaller = isplat(0)
         for 0 <= j < valid by WIDTH:
-            smaller = smaller - less(load(values + j), splat(values[i]))
+            smaller = tally(smaller, less(load(values + j), splat(values[i])))
         out[isum_lanes(smaller)] = values[i]
     for i in range(1, valid):
         out[i] = max(out[i], out[i - 1])  # tied values all went to the first of their places
@@ -227,7 +239,7 @@ cdef Py_ssize_t count_valid(const double* x, Py_ssize_t n) noexcept nogil:
     cdef Py_ssize_t i
     for 0 <= i < n by WIDTH:
         v = load_or(x + i, n - i, NAN)
-        valid = valid - equal(v, v)
+        valid = tally(valid, equal(v, v))
     return isum_lanes(valid)
 
 

@@ -8,7 +8,7 @@ from estimand._core.checks import contiguous
 from estimand._core.typing import Array, Floats, Indices
 from estimand.empirical import _quantiles
 
-LONG = 1 << 17
+LONG = 1 << 18
 # Beyond this many ranks most buckets are wanted, and sorting is faster.
 _MANY_RANKS = 4096
 _STANDARD_ERRORS = 3.5
@@ -17,13 +17,13 @@ _STANDARD_ERRORS = 3.5
 def select(x: Array, ranks: Indices, workers: int | None) -> Floats | None:
     """The values at `ranks`, counted from 0, as floats; None if x holds a NaN."""
     n = len(x)
-    if len(ranks) > _MANY_RANKS:
+    if len(ranks) > _MANY_RANKS or n < 4096:
         ordered = sorting.sort(x, workers)
         return None if np.isnan(ordered[-1]) else ordered[ranks]
     sample = sorting.sorted_subsample(x, int(n ** (2 / 3) / 3))
     if np.isnan(sample[-1]):
         return None
-    if np.ptp(ranks) <= n // 256:
+    if ranks.max() - ranks.min() <= n // 256:
         return _by_bracket(x, ranks, sample, workers)
     return _by_histogram(x, ranks, sample, workers)
 
@@ -38,18 +38,20 @@ def _by_bracket(x: Array, ranks: Indices, sample: Floats, workers: int | None) -
     low = sample[first] if first >= 0 else -np.inf
     high = sample[last] if last < size else np.inf
 
-    def scan(chunk: slice) -> tuple[tuple[int, ...], Floats]:
-        values = contiguous(x[chunk])
-        room = 2 * len(values) * (last - first) // size
-        while True:
-            inside = np.empty(room + _quantiles.SPARE)
-            tally = _quantiles.tally_bracket(values, low, high, inside)
-            if tally[2] <= room:
-                return tally, inside[: tally[2]]
-            room = tally[2]
+    chunks = threads.split(n, min(max(-(-n // 8), 1 << 19), 1 << 21))
+    # One allocation for all tasks: fresh pages cost as much as the pass itself.
+    expected = chunks[0].stop * (last - first) // size
+    buffers = np.empty((len(chunks), expected * 5 // 4 + _quantiles.SPARE))
 
-    chunks = threads.split(n, 2 * sorting.CHUNK)
-    tallies, parts = zip(*threads.run(scan, chunks, workers), strict=True)
+    def scan(i: int) -> tuple[tuple[int, ...], Floats]:
+        values, inside = contiguous(x[chunks[i]]), buffers[i]
+        tally = _quantiles.tally_bracket(values, low, high, inside)
+        if tally[2] + _quantiles.SPARE > len(inside):
+            inside = np.empty(tally[2] + _quantiles.SPARE)
+            _quantiles.tally_bracket(values, low, high, inside)
+        return tally, inside[: tally[2]]
+
+    tallies, parts = zip(*threads.run(scan, range(len(chunks)), workers), strict=True)
     below, through_low, n_inside, through_high, valid = map(sum, zip(*tallies, strict=True))
     if valid < n:
         return None
@@ -60,15 +62,19 @@ def _by_bracket(x: Array, ranks: Indices, sample: Floats, workers: int | None) -
     values = np.where(places < 0, low, high)
     within = (places >= 0) & (places < n_inside)
     if within.any():
-        places = places[within]
-        start, stop = places.min(), places.max()
-        inside = np.concatenate(parts)
-        # NumPy's partition is vectorised for a single rank only.
-        inside.partition(start)
-        inside[start:].partition(stop - start)
-        inside[start:stop].sort()
-        values[within] = inside[places]
+        values[within] = select(_join(parts, buffers.reshape(-1)), places[within], workers)
     return values
+
+
+def _join(parts: tuple[Floats, ...], buffer: Floats) -> Floats:
+    """Concatenate, in place if every part still lies in its row of the buffer."""
+    if any(part.base is not buffer.base for part in parts):
+        return np.concatenate(parts)
+    end = 0
+    for part in parts:
+        buffer[end : end + len(part)] = part
+        end += len(part)
+    return buffer[:end]
 
 
 def _by_histogram(x: Array, ranks: Indices, sample: Floats, workers: int | None) -> Floats | None:
@@ -89,7 +95,7 @@ def _by_histogram(x: Array, ranks: Indices, sample: Floats, workers: int | None)
     homes = np.searchsorted(ends, ranks, side="right")
     wanted = np.zeros(buckets.size, dtype=np.uint8)
     wanted[homes] = 1
-    room = counts[:, np.unique(homes)].sum(axis=1) + 1
+    room = counts[:, np.unique(homes)].sum(axis=1)
     # A value that repeats in the sample is counted by subtraction instead of being copied.
     repeated = np.full(buckets.size, np.nan)
     ties = sample[1:][sample[1:] == sample[:-1]]
