@@ -2,11 +2,18 @@
 scalar_kernels = [
   '_core/_callback',
   '_core/_cpu',
+  '_core/_dense',
+  'regression/_newton',
 ]
 vector_kernels = [
   '_core/_buckets',
   '_core/_elementary',
   'empirical/_quantiles',
+  'families/_families',
+  'families/_links',
+  'regression/_design',
+  'regression/_irls',
+  'regression/_products',
 ]
 
 fs = import('fs')

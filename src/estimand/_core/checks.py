@@ -119,9 +119,17 @@ def no_nan(name: str, values: Array) -> None:
     )
 
 
+def finite(name: str, values: Array) -> None:
+    if values.size and not (-np.inf < values.min() and values.max() < np.inf):
+        no_nan(name, values)
+        require(np.isfinite(values), name, values, "it must be finite")
+
+
 def weights(name: str, values: Floats, *, whole: bool = False) -> None:
     """Check weights or, with `whole`, frequencies. NaN is left to the policy on missing values."""
-    require(~((values < 0) | (values == np.inf)), name, values, f"{name} must be finite and >= 0")
+    if values.size and not (values.min() >= 0 and values.max() < np.inf):
+        valid = ~((values < 0) | (values == np.inf))
+        require(valid, name, values, f"{name} must be finite and >= 0")
     if whole:
         require(~(np.floor(values) < values), name, values, f"{name} must be whole numbers")
 

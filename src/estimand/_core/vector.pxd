@@ -1,6 +1,7 @@
 # Declaring the vector types as scalars makes Cython emit plain operators, which C applies lane by
-# lane. A scalar may be an operand, but must go through splat to be assigned or passed. Loops read
-# `for 0 <= i < n by WIDTH`, since Cython compiles `range` only for a literal step.
+# lane. A scalar may be an operand, but must go through splat to be assigned, passed or used in a
+# division. Loops read `for 0 <= i < n by WIDTH`, since
+# Cython compiles `range` only for a literal step.
 from libc.stdint cimport uint64_t
 
 

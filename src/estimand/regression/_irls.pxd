@@ -1,0 +1,31 @@
+from estimand.families._families cimport FamilyKernel
+from estimand.families._links cimport LinkKernel
+from estimand.regression._design cimport DesignKernel
+from estimand.regression._newton cimport Pass
+
+
+cdef struct Sweep:
+    # One pass over the rows of one fit.
+    Pass kind
+    bint summary  # instead of `kind`: total the responses
+    bint intercept_only
+    Py_ssize_t fit
+    Py_ssize_t every  # use one tile in so many
+    double mean_y
+    const double* coef
+    const double* centre
+    double* fitted  # may be NULL
+
+
+cdef class Likelihood:
+    cdef readonly DesignKernel design
+    cdef readonly FamilyKernel family
+    cdef readonly LinkKernel link
+    cdef readonly bint canonical
+    cdef const double[:, ::1] y, weights, frequencies, offset
+    cdef const Py_ssize_t[:, ::1] sources
+
+    # Add rows start to stop to sums laid out as GramProblem's. Return -1 if memory runs out.
+    cdef int add_rows(
+        self, const Sweep* sweep, Py_ssize_t start, Py_ssize_t stop, double* sums
+    ) noexcept nogil

@@ -1,0 +1,194 @@
+"""Operations on a range of a design's rows, for Python code to run in parallel."""
+
+from libc.stdlib cimport free
+
+import numpy as np
+
+from estimand._core.vector cimport (
+    WIDTH, load, rounded_product, splat, store, store_up_to, vec, vfma,
+)
+from estimand.families._links cimport BLOCK
+from estimand.regression._design cimport (
+    PITCH, DesignKernel, Tile, entry_value, first_entry, load_padded,
+)
+
+
+cdef inline vec two_sum(vec a, vec b, vec* error) noexcept nogil:
+    """Return the rounded sum, and add its rounding error to `error` (Knuth)."""
+    cdef vec total = a + b, share = total - a
+    error[0] = error[0] + ((a - (total - share)) + (b - share))
+    return total
+
+
+cdef inline vec add_exact_product(vec total, vec a, vec b, vec* error) noexcept nogil:
+    """One step of Ogita, Rump and Oishi's dot product in twice the working precision."""
+    cdef vec product = rounded_product(a, b)
+    error[0] = error[0] + vfma(a, b, -product)
+    return two_sum(total, product, error)
+
+
+cdef inline void add_exact_scalars(double* high, double* low, double a, double b) noexcept nogil:
+    cdef vec error = splat(low[0])
+    store_up_to(high, 1, add_exact_product(splat(high[0]), splat(a), splat(b), &error))
+    store_up_to(low, 1, error)
+
+
+def batch_product(
+    DesignKernel design, const Py_ssize_t[::1] which, const double[:, ::1] centres,
+    const double[:, ::1] coefs, Py_ssize_t start, Py_ssize_t stop, double[:, ::1] out,
+):
+    """Rows `start` to `stop` of each chosen design, less its centre, times its coefficients."""
+    cdef Rows rows = Rows(design, 0, centres[0], start, stop)
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(which.shape[0]):
+            rows.tile.which, rows.tile.centre = which[i], &centres[i, 0]
+            rows.multiply(&coefs[i, 0], False, &out[i, 0])
+
+
+cdef class Rows:
+    """Rows `start` to `stop` of design `which`. Vectors passed in cover all of its rows."""
+
+    cdef DesignKernel design
+    cdef const double[::1] centre
+    cdef Py_ssize_t start, stop
+    cdef Tile tile
+
+    def __init__(
+        self, DesignKernel design, Py_ssize_t which, const double[::1] centre, Py_ssize_t start,
+        Py_ssize_t stop,
+    ):
+        self.design, self.centre, self.start, self.stop = design, centre, start, stop
+        if design.open(&self.tile, which, &centre[0]):
+            raise MemoryError
+
+    def __dealloc__(self):
+        free(self.tile.memory)
+
+    cdef Py_ssize_t load(self, Py_ssize_t row) noexcept nogil:
+        self.design.load(&self.tile, row, min(<Py_ssize_t>BLOCK, self.stop - row))
+        return self.tile.count
+
+    cdef void add_exact(self, const double* coef, double* high, double* low) noexcept nogil:
+        cdef Py_ssize_t i, j, entry, row = self.tile.start
+        cdef vec total, error
+        for j in range(self.design.n_dense):
+            if coef[j] == 0:
+                continue
+            for 0 <= i < self.tile.size by WIDTH:
+                error = load(low + i)
+                total = add_exact_product(
+                    load(high + i), splat(coef[j]), load(self.tile.dense + j * PITCH + i), &error
+                )
+                store(high + i, total)
+                store(low + i, error)
+        if self.design.indices != NULL:
+            for i in range(self.tile.count):
+                for entry in range(
+                    first_entry(self.design, row + i), first_entry(self.design, row + i + 1)
+                ):
+                    add_exact_scalars(
+                        high + i, low + i, coef[self.design.n_dense + self.design.indices[entry]],
+                        entry_value(self.design, entry),
+                    )
+
+    cdef void multiply(self, const double* coef, bint exact, double* out) noexcept nogil:
+        cdef double high[BLOCK]
+        cdef double low[BLOCK]
+        cdef Py_ssize_t i, row, count
+        for self.start <= row < self.stop by BLOCK:
+            count = self.load(row)
+            for i in range(self.tile.size):
+                high[i] = low[i] = 0
+            if exact:
+                self.add_exact(coef, high, low)
+            else:
+                self.design.add_product(&self.tile, coef, high)
+            for i in range(count):
+                out[row + i] = high[i] + low[i]
+
+    def product(self, const double[::1] coef, bint exact, double[::1] out):
+        """X coef; if `exact`, accumulated in twice the working precision."""
+        with nogil:
+            self.multiply(&coef[0], exact, &out[0])
+
+    def transposed_product(self, const double[::1] values):
+        cdef double block[BLOCK]
+        cdef Py_ssize_t row, count
+        result = np.zeros((2, self.design.stride))
+        cdef double[:, ::1] out = result
+        with nogil:
+            for self.start <= row < self.stop by BLOCK:
+                count = self.load(row)
+                load_padded(&values[row], count, self.tile.size, 0, block)
+                self.design.add_transposed_product(&self.tile, block, &out[0, 0], &out[1, 0])
+        return result[0, :self.design.size]
+
+    def gram(self, const double[::1] weights):
+        """X' diag(weights) X; only its lower triangle is meaningful."""
+        cdef double block[BLOCK]
+        cdef Py_ssize_t row, count
+        result = np.zeros((self.design.stride, self.design.stride))
+        cdef double[:, ::1] out = result
+        with nogil:
+            for self.start <= row < self.stop by BLOCK:
+                count = self.load(row)
+                load_padded(&weights[row], count, self.tile.size, 0, block)
+                self.design.add_gram(&self.tile, block, &out[0, 0])
+        return result[:self.design.size, :self.design.size]
+
+    def quadratic_forms(self, const double[:, ::1] matrix, double[::1] out):
+        """x' matrix x for each row x, for a symmetric matrix."""
+        cdef double forms[BLOCK]
+        cdef vec inner[4]
+        cdef const double* z = self.tile.dense
+        cdef const double* line
+        cdef double partial
+        cdef Py_ssize_t i, j, k, r, row, count, first, entry, other, n_dense = self.design.n_dense
+        with nogil:
+            for self.start <= row < self.stop by BLOCK:
+                count = self.load(row)
+                for i in range(BLOCK):
+                    forms[i] = 0
+                for 0 <= i < self.tile.size by 4 * WIDTH:
+                    for j in range(n_dense):
+                        line = &matrix[j, 0]
+                        for r in range(4):
+                            inner[r] = 0.5 * line[j] * load(z + j * PITCH + i + r * WIDTH)
+                        for k in range(j):
+                            for r in range(4):
+                                inner[r] = inner[r] + line[k] * load(z + k * PITCH + i + r * WIDTH)
+                        for r in range(4):
+                            k = i + r * WIDTH
+                            store(forms + k, load(forms + k) + inner[r] * load(z + j * PITCH + k))
+                for i in range(count):
+                    first = first_entry(self.design, row + i)
+                    for entry in range(first, first_entry(self.design, row + i + 1)):
+                        k = n_dense + self.design.indices[entry]
+                        line = &matrix[k, 0]
+                        partial = 0.5 * line[k] * entry_value(self.design, entry)
+                        for j in range(n_dense):
+                            partial += line[j] * z[j * PITCH + i]
+                        for other in range(first, entry):
+                            k = n_dense + self.design.indices[other]
+                            partial += line[k] * entry_value(self.design, other)
+                        forms[i] += partial * entry_value(self.design, entry)
+                    out[row + i] = 2 * forms[i]
+
+    def add_by_group(self, const double[::1] values, const Py_ssize_t[::1] groups, double[:, ::1] out):
+        """Add each row, times its value, to the row of `out` that its group names."""
+        cdef Py_ssize_t i, j, row, entry, n_dense = self.design.n_dense
+        cdef double* target
+        cdef double value
+        with nogil:
+            for self.start <= row < self.stop by BLOCK:
+                for i in range(self.load(row)):
+                    target, value = &out[groups[row + i], 0], values[row + i]
+                    for j in range(n_dense):
+                        target[j] += value * self.tile.dense[j * PITCH + i]
+                    for entry in range(
+                        first_entry(self.design, row + i), first_entry(self.design, row + i + 1)
+                    ):
+                        target[n_dense + self.design.indices[entry]] += (
+                            value * entry_value(self.design, entry)
+                        )

@@ -1,0 +1,120 @@
+"""What a fit keeps of its solution: enough to report and predict, and nothing of the data."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+
+import numpy as np
+
+from estimand._core.typing import Flags, Floats, Indices
+from estimand.regression.conditioning import Basis, NullSpace
+from estimand.regression.design import Design
+from estimand.regression.separation import Separation
+
+
+class Status(StrEnum):
+    """How a fit ended. Members compare equal to their names in lower case."""
+
+    CONVERGED = "converged"
+    SEPARATED = "separated"
+    BOUNDARY = "boundary"
+    FAILED = "failed"
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """One fit's finite coefficients and inverse information, in its working basis."""
+
+    basis: Basis
+    coef: Floats
+    inverse: Floats
+    status: Status = Status.CONVERGED
+    aliased: NullSpace | None = None
+    separation: Separation | None = None
+    reason: str = ""  # for a failure
+
+    @cached_property
+    def limits(self) -> Floats:
+        """For each raw column: 0 if its coefficient is finite, else an infinity or NaN."""
+        limits = np.zeros(len(self.basis.centre))
+        if self.separation is not None:
+            limits = self.separation.limits(self.separation.null.vectors)
+        if self.aliased is not None:
+            limits[self.aliased.columns] = np.nan
+        return limits
+
+    def row_limits(self, raw: Design) -> Floats:
+        """For each row: 0 if its linear predictor is finite, else an infinity or NaN."""
+        limits = np.zeros(raw.n_rows)
+        if self.separation is not None:
+            limits = self.separation.limits(self.separation.null.coordinates(raw))
+        if self.aliased is not None:
+            limits[self.aliased.coordinates(raw).any(axis=1)] = np.nan
+        return limits
+
+    def report(self, matrix: Floats, columns: Indices) -> tuple[Floats, Floats]:
+        """The standard errors and covariance of raw coefficients from a working covariance."""
+        to_raw = (self.basis.to_raw * self.basis.active)[columns]
+        # Scaling each row keeps an error representable even where its square is not.
+        scale = np.abs(to_raw).max(axis=1)
+        scale[self.limits[columns] != 0] = np.nan
+        with np.errstate(all="ignore"):
+            to_raw = to_raw / scale[:, None]
+            scaled = to_raw @ matrix @ to_raw.T
+            scaled = (scaled + scaled.T) / 2
+            return scale * np.sqrt(np.diag(scaled)), scale[:, None] * scaled * scale
+
+
+@dataclass(frozen=True, eq=False)
+class Estimates:
+    """A batch. Most fits need only their centres; those that needed more are kept in `special`."""
+
+    n_dense: int
+    active: Flags
+    centres: Floats
+    coefs: Floats
+    inverses: Floats
+    special: dict[int, Estimate] = field(default_factory=dict)
+
+    def __getitem__(self, fit: int) -> Estimate:
+        if fit in self.special:
+            return self.special[fit]
+        basis = Basis(self.n_dense, self.centres[fit], np.empty((len(self.active), 0)), self.active)
+        return Estimate(basis, self.coefs[fit], self.inverses[fit])
+
+    def pick(self, fit: int) -> "Estimates":
+        one = slice(fit, fit + 1)
+        special = {0: self.special[fit]} if fit in self.special else {}
+        return Estimates(
+            self.n_dense, self.active, self.centres[one], self.coefs[one], self.inverses[one], special
+        )
+
+    def raw_coefs(self, columns: Indices) -> Floats:
+        coefs = self.coefs.copy()
+        coefs[:, 0] -= np.vecdot(self.centres, self.coefs)
+        for fit, estimate in self.special.items():
+            coefs[fit] = estimate.basis.to_raw @ estimate.coef + estimate.limits
+        return coefs[:, columns]
+
+    def _intercept_rows(self) -> tuple[Floats, Floats]:
+        """The raw intercept's covariance with the centred coefficients, and its variance."""
+        rows = self.inverses[:, 0] - (self.centres[:, None] @ self.inverses)[:, 0]
+        return rows, rows[:, 0] - np.vecdot(self.centres, rows)
+
+    def unit_errors(self, columns: Indices) -> Floats:
+        """Standard errors at a dispersion of 1."""
+        variances = self.inverses.diagonal(0, 1, 2).copy()
+        variances[:, 0] = self._intercept_rows()[1]
+        errors = np.sqrt(variances[:, columns])
+        for fit, estimate in self.special.items():
+            errors[fit] = estimate.report(estimate.inverse, columns)[0]
+        return errors
+
+    def unit_covariances(self, columns: Indices) -> Floats:
+        matrices = self.inverses.copy()
+        rows, variances = self._intercept_rows()
+        matrices[:, 0], matrices[:, :, 0], matrices[:, 0, 0] = rows, rows, variances
+        matrices = matrices[:, columns[:, None], columns]
+        for fit, estimate in self.special.items():
+            matrices[fit] = estimate.report(estimate.inverse, columns)[1]
+        return matrices

@@ -1,0 +1,107 @@
+"""A generalized linear model, and runs of the IRLS kernel on it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from estimand._core import threads
+from estimand._core.typing import Array, Flags, Floats
+from estimand.families import Family, Link
+from estimand.families.base import RowTerms
+from estimand.families.links import LINKS
+from estimand.regression import _irls
+from estimand.regression.data import RegressionData
+from estimand.regression.design import WORK_PER_TASK, Design
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    data: RegressionData
+    family: Family
+    link: Link
+    # On the columns of the data's own design.
+    penalty: Floats | None = None
+    progress: bool = False
+
+    def pick(self, fit: int) -> "Model":
+        return replace(self, data=self.data.pick(fit))
+
+    def likelihood(self, design: Design) -> _irls.Likelihood:
+        data = self.data
+        return _irls.Likelihood(
+            design.kernel,
+            self.family.kernel(),
+            self.link.kernel(),
+            self.link == LINKS.get(self.family.canonical_link or ""),
+            data.y,
+            data.weights,
+            data.frequencies,
+            data.offset,
+            data.sources,
+        )
+
+    def fitter(self, design: Design, active: Flags, penalty: Floats | None) -> _irls.Fitter:
+        def run_chunks(task: Callable[[int], None], n_chunks: int) -> None:
+            threads.run(task, range(n_chunks), design.workers, "IRLS" if self.progress else None)
+
+        return _irls.Fitter(
+            self.likelihood(design), active.view(np.uint8), penalty, design.n_chunks, run_chunks
+        )
+
+    def row_terms(self, eta: Floats) -> RowTerms:
+        """For the first fit. Rows that do not count, or lie at infinity, contribute nothing."""
+        terms = self.family.row_terms(self.link, self.data.y[0], eta)
+        idle = (self.data.counts() == 0) | np.isinf(eta)
+        for term in terms[1:]:
+            term[idle] = 0
+        return terms
+
+
+class Run(NamedTuple):
+    """What the kernel reports, one row for each fit. Coefficients refer to centred columns."""
+
+    centres: Floats
+    coefs: Floats
+    inverses: Floats
+    fitted: Floats
+    totals: Array  # of dtype _irls.TOTALS
+    outcomes: Array
+
+
+def run_irls(
+    model: Model,
+    design: Design,
+    active: Flags,
+    penalty: Floats | None,
+    *,
+    choose_centre: bool = False,
+    start: Floats | None = None,
+    patient: bool = False,
+) -> Run:
+    """Fit every model of the batch on `design`, which may be in another basis than the data's."""
+    n_fits, size = len(model.data.sources), design.size
+    run = Run(
+        np.zeros((n_fits, size)) if choose_centre else design.centre[None],
+        np.empty((n_fits, size)),
+        np.empty((n_fits, size, size)),
+        np.empty((n_fits, design.n_rows)),
+        np.empty(n_fits, dtype=_irls.TOTALS),
+        np.empty(n_fits, dtype=np.int8),
+    )
+    totals = run.totals.view(np.float64).reshape(n_fits, len(_irls.TOTALS))
+    intercept = design.intercept and bool(active[0])
+
+    def fit(fits: slice) -> None:
+        model.fitter(design, active, penalty).fit(
+            *(fits.start, fits.stop, intercept, choose_centre and intercept, start, patient),
+            *(run.centres, run.coefs, run.inverses, run.fitted, totals, run.outcomes),
+        )
+
+    if n_fits == 1:
+        fit(slice(0, 1))
+    else:
+        tasks = threads.split(n_fits, WORK_PER_TASK // (5 * design.work + size**3 + 20_000))
+        threads.run(fit, tasks, design.workers, "fits" if model.progress else None)
+    return run

@@ -1,0 +1,105 @@
+"""From a model, or a batch, to its estimates: the kernel first, then care for the fits that need it."""
+
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from estimand._core import threads
+from estimand._core.errors import ConvergenceError, warn
+from estimand._core.typing import Array, Floats
+from estimand.regression.boundary import near_wall, walls_of
+from estimand.regression.design import Design
+from estimand.regression.encoding import Encoding
+from estimand.regression.estimate import Estimate, Estimates, Status
+from estimand.regression.irls import Model, run_irls
+from estimand.regression.rescue import Rescued, rescue
+
+
+class Solution(NamedTuple):
+    estimates: Estimates
+    fitted: Floats
+    totals: Array
+
+
+def solve(model: Model) -> Solution:
+    data, design = model.data, model.data.design
+    active = np.zeros(design.size, dtype=bool)
+    active[data.encoding.reported] = True
+    with threads.serial_blas if design.size > 16 else nullcontext():
+        run = run_irls(model, design, active, model.penalty, choose_centre=True)
+    estimates = Estimates(design.n_dense, active, run.centres, run.coefs, run.inverses)
+    solution = Solution(estimates, run.fitted, run.totals)
+
+    troubled = run.outcomes != 0
+    if walls_of(model.family, model.link):
+        troubled |= near_wall(model, run.fitted)
+    if troubled.any():
+        data.predictors.require_finite()
+        with threads.serial_blas:
+            for fit in np.flatnonzero(troubled).tolist():
+                store(solution, fit, rescue(model.pick(fit), data.encoding.reported))
+    if design.intercept and np.isnan(run.totals["null_deviance"]).any():
+        for fit in np.flatnonzero(np.isnan(run.totals["null_deviance"])).tolist():
+            run.totals["null_deviance"][fit] = _null_deviance(model.pick(fit))
+    return solution
+
+
+def store(solution: Solution, fit: int, rescued: Rescued) -> None:
+    """Put a single fit's results in place of the kernel's."""
+    estimates = solution.estimates
+    estimates.special[fit], solution.fitted[fit] = rescued.estimate, rescued.fitted
+    estimates.centres[fit] = estimates.coefs[fit] = estimates.inverses[fit] = 0
+    for name in ("deviance", "pearson", "magnitude", "iterations"):
+        solution.totals[name][fit] = rescued.totals[name]
+
+
+def _null_deviance(model: Model) -> float:
+    design = Design(model.data.design.n_rows, True, [], workers=model.data.design.workers)
+    null = replace(model, data=replace(model.data, design=design), penalty=None)
+    return float(rescue(null, np.zeros(1, dtype=np.intp)).totals["deviance"])
+
+
+def announce(estimates: Estimates, encoding: Encoding, batch_shape: tuple[int, ...]) -> None:
+    """Warn once about whatever is out of the ordinary; raise if a single fit failed."""
+    notes = {fit: describe(estimate, encoding) for fit, estimate in estimates.special.items()}
+    notes = {fit: note for fit, note in notes.items() if note}
+    if not notes:
+        return
+    first = min(notes)
+    message = "; ".join(notes[first])
+    if not batch_shape:
+        if estimates.special[first].status == Status.FAILED:
+            raise ConvergenceError(message)
+    else:
+        index = ", ".join(map(str, np.unravel_index(first, batch_shape)))
+        message = (
+            f"{len(notes)} of {len(estimates.coefs)} fits are not ordinary (see `status`); "
+            f"in fit [{index}], {message}"
+        )
+    warn(message)
+
+
+def describe(estimate: Estimate, encoding: Encoding) -> list[str]:
+    """What a user should know about an estimate."""
+    if estimate.status == Status.FAILED:
+        return [f"the fit failed: {estimate.reason}"]
+    notes = []
+    names, columns = np.array(encoding.names), encoding.reported
+    aliased = np.isin(columns, () if estimate.aliased is None else estimate.aliased.columns)
+    if aliased.any():
+        notes.append(
+            f"aliased with earlier columns, and so given NaN: {', '.join(names[aliased])}"
+        )
+    if estimate.separation is not None:
+        infinite = (estimate.limits[columns] != 0) & ~aliased
+        notes.append(
+            f"the data are separated, so no finite estimate exists for {', '.join(names[infinite])}"
+            " (a penalty or firth=True gives one)"
+        )
+    if estimate.status == Status.BOUNDARY:
+        notes.append(
+            "the optimum is on the boundary of the mean's range, so Wald standard errors are NaN"
+        )
+    return notes
