@@ -11,6 +11,8 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+import estimand as es
+
 
 @functools.cache
 def reference(name):
@@ -84,3 +86,32 @@ SHAPES = {
     "infinite": lambda rng, n: rng.choice([-np.inf, np.inf, 1.0, 2.0], n) * rng.uniform(1, 2, n),
 }
 every_shape = pytest.mark.parametrize("make", SHAPES.values(), ids=SHAPES)
+
+
+def simulate_glm(rng, family, shape):
+    """Normal columns and a response of moderate strength; gamma means follow the log link."""
+    X = rng.normal(size=shape)
+    eta = 0.3 + X @ rng.normal(0, 0.4 / np.sqrt(shape[-1]), shape[-1])
+    draw = {
+        "gaussian": lambda: rng.normal(eta),
+        "binomial": lambda: rng.logistic(size=eta.shape) < eta,
+        "poisson": lambda: rng.poisson(np.exp(eta)),
+        "gamma": lambda: rng.gamma(4, np.exp(eta) / 4),
+    }
+    return X, draw[family]().astype(float)
+
+
+def glm_arguments(case):
+    """The arguments of `glm` for one of R's reference fits."""
+    arguments = {name: case[name] for name in ("X", "y", "family", "link", "weights", "offset")}
+    if case["theta"] is not None:
+        arguments["family"] = es.families.NegativeBinomial(case["theta"])
+    return arguments
+
+
+def assert_follows(draws, cdf):
+    """Chains (chain, draw) put the right mass under each decile, to 4 Monte Carlo errors."""
+    for level in np.arange(1, 10) / 10:
+        below = cdf(draws) < level
+        error = np.sqrt(level * (1 - level) / es.ess(below, method="mean"))
+        assert abs(below.mean() - level) < 4 * error < 0.08

@@ -1,20 +1,11 @@
-# Kernels built once, and kernels that use _core/vector.h, built once per instruction set.
-scalar_kernels = [
-  '_core/_callback',
-  '_core/_cpu',
-  '_core/_dense',
-  'regression/_newton',
-]
-vector_kernels = [
-  '_core/_buckets',
-  '_core/_elementary',
-  'empirical/_quantiles',
-  'families/_families',
-  'families/_links',
-  'regression/_design',
-  'regression/_irls',
-  'regression/_products',
-]
+# Each package lists its kernels: those built once, and those that use _core/vector.h and are built
+# once for each instruction set.
+packages = ['_core', 'bayes', 'empirical', 'families', 'regression', 'resampling', 'sampling', 'smoothing']
+scalar_kernels = []
+vector_kernels = []
+foreach package : packages
+  subdir(package)
+endforeach
 
 fs = import('fs')
 py = import('python').find_installation(pure: false)
@@ -72,10 +63,11 @@ foreach kernel : scalar_kernels + vector_kernels
 endforeach
 
 py.install_sources('__init__.py', 'py.typed', subdir: 'estimand')
-foreach package : ['_core', 'bayes', 'empirical', 'families', 'regression', 'resampling', 'sampling', 'smoothing']
+foreach package : packages
   install_subdir(
     package,
     install_dir: py.get_install_dir() / 'estimand',
+    exclude_files: 'meson.build',
     exclude_directories: '__pycache__',
     install_tag: 'python-runtime',
   )

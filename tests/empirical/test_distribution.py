@@ -47,7 +47,9 @@ def test_quantile_inverts_the_function(kind, rng):
 def test_band_is_massarts():
     F = es.ecdf([1, 2, 3], frequencies=[10, 70, 20])
     radius = np.sqrt(np.log(40) / 200)
-    assert_allclose(F.confidence_band(), [[0, 0.8 - radius, 1 - radius], [0.1 + radius, 0.8 + radius, 1]])
+    assert_allclose(
+        F.confidence_band(), [[0, 0.8 - radius, 1 - radius], [0.1 + radius, 0.8 + radius, 1]]
+    )
     assert_allclose(F.confidence_band(0.0), [0, radius])
 
 

@@ -75,7 +75,7 @@ def _object_to_float(name: str, item: Any) -> float:
 def mask_of(data: Data) -> Flags | None:
     """Which entries of a masked array are masked, or None if none are."""
     if type(data) is not np.ndarray and hasattr(data, "recordmask") and np.ma.is_masked(data):
-        return np.ma.getmaskarray(data)
+        return np.asarray(data.mask)
     return None
 
 
@@ -154,3 +154,29 @@ def kept_rows(
             else:
                 no_nan(name, array if masked is None else np.where(masked, 0, array.T).T)
     return ~np.logical_or.reduce(dropped) if dropped else None
+
+
+def finite_rows(given: dict[str, Data], nan_policy: str) -> dict[str, Floats]:
+    """Contiguous vectors of one length and finite values; "weights" are checked as such."""
+    arrays = {name: vector(name, floats(name, data)) for name, data in given.items()}
+    keep = kept_rows(arrays, [mask_of(data) for data in given.values()], nan_policy)
+    for name, array in arrays.items():
+        (weights if name == "weights" else finite)(
+            name, array if keep is None else np.where(keep, array, 0)
+        )
+    return {name: contiguous(a if keep is None else a[keep]) for name, a in arrays.items()}
+
+
+def symmetric(name: str, matrix: Floats) -> None:
+    scale = np.sqrt(np.abs(np.diag(matrix)))
+    close = np.abs(matrix - matrix.T) <= 1e-6 * scale * scale[:, None]
+    require(close, name, matrix, f"{name} must be a symmetric matrix")
+
+
+def covariance_factor(name: str, matrix: Floats) -> Floats:
+    """The lower Cholesky factor of a finite square matrix that must be a covariance."""
+    symmetric(name, matrix)
+    try:
+        return np.asarray(np.linalg.cholesky(matrix), dtype=np.float64)
+    except np.linalg.LinAlgError:
+        raise ValueError(f"{name} must be positive definite") from None

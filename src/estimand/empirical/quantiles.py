@@ -239,7 +239,7 @@ class _Samples:
         array, mass = self.array, self._mass_like_array(name, given)
         if self.mask is not None:
             mass = np.where(self.mask, 0.0, mass)
-        spoiled = np.zeros(len(self.rows), dtype=bool)
+        spoiled: Values = np.zeros(len(self.rows), dtype=bool)
         if np.isnan(array.min()) or np.isnan(mass.min()):
             missing = np.isnan(array) | np.isnan(mass)
             if self.nan_policy == "raise":

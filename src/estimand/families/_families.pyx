@@ -75,7 +75,7 @@ cdef inline vec binomial_negentropy(vec y) noexcept nogil:
 
 
 cdef class Binomial(FamilyKernel):
-    def __init__(self):
+    def __cinit__(self):
         self.shrinkage = 0.5
 
     cdef void evaluate(self, LinkKernel link, Block* b) noexcept nogil:
@@ -128,7 +128,7 @@ cdef inline vec log_ratio(Block* b, Py_ssize_t i, vec ratio) noexcept nogil:
 
 
 cdef class Poisson(FamilyKernel):
-    def __init__(self):
+    def __cinit__(self):
         self.shrinkage = 0.1
 
     cdef void evaluate(self, LinkKernel link, Block* b) noexcept nogil:

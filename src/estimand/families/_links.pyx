@@ -73,7 +73,7 @@ cdef class LinkKernel:
 
 
 cdef class Log(LinkKernel):
-    def __init__(self):
+    def __cinit__(self):
         self.unitless = True
 
     cdef void forward(self, Block* b) noexcept nogil:
@@ -135,7 +135,7 @@ cdef class Power(LinkKernel):
 cdef class ProbabilityLink(LinkKernel):
     """A link whose inverse is a distribution function: it defines the view on the unit interval."""
 
-    def __init__(self):
+    def __cinit__(self):
         self.unitless = True
 
     cdef void on_half_line(self, Block* b) noexcept nogil:

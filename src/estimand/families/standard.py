@@ -13,7 +13,7 @@ from estimand.families.base import CompiledFamily, Family
 
 def _normal_loglik(deviance: Floats, saturated: Floats, n: Floats) -> Floats:
     with np.errstate(divide="ignore"):
-        return saturated - n / 2 * (np.log(2 * np.pi * deviance / n) + 1)
+        return np.asarray(saturated - n / 2 * (np.log(2 * np.pi * deviance / n) + 1))
 
 
 @dataclass(frozen=True)
@@ -138,20 +138,22 @@ class Tweedie(_PositiveFamily):
 
 @dataclass(frozen=True)
 class NegativeBinomial(_PositiveFamily):
-    """Variance mean + mean ** 2 / theta."""
+    """Variance mean + mean ** 2 / theta. Without a theta, `estimand.glm` estimates it."""
 
-    theta: float
+    theta: float | None = None
     estimates_dispersion = False
 
     def __post_init__(self) -> None:
-        if not checks.number("theta", self.theta) > 0:
+        if self.theta is not None and not checks.number("theta", self.theta) > 0:
             raise ValueError(f"theta must be positive, not {self.theta}")
 
     @property
     def name(self) -> str:
-        return f"negative_binomial({self.theta:.5g})"
+        return "negative_binomial" + ("" if self.theta is None else f"({self.theta:.5g})")
 
     def kernel(self) -> _families.FamilyKernel:
+        if self.theta is None:
+            raise ValueError("this needs a NegativeBinomial with a given theta")
         if self.theta == np.inf:
             return _families.Poisson()
         return _families.NegativeBinomial(self.theta)
@@ -167,6 +169,7 @@ FAMILIES: dict[str, Family] = {
         InverseGaussian(),
         QuasiPoisson(),
         QuasiBinomial(),
+        NegativeBinomial(),
     )
 }
 

@@ -37,7 +37,7 @@ cdef class DesignKernel:
 
     cdef int open(self, Tile* tile, Py_ssize_t which, const double* centre) noexcept nogil
     cdef void choose_centre(self, Py_ssize_t which, double* centre) noexcept nogil
-    cdef void load(self, Tile* tile, Py_ssize_t start, Py_ssize_t count) noexcept nogil
+    cdef void read(self, Tile* tile, Py_ssize_t start, Py_ssize_t count) noexcept nogil
     cdef void add_product(self, const Tile* tile, const double* coef, double* out) noexcept nogil
     cdef void add_transposed_product(
         self, const Tile* tile, const double* values, double* out, double* squares

@@ -33,8 +33,9 @@ cdef inline void add_gram_rows(
     cdef Py_ssize_t i, column
     cdef int r, c
     for r in range(height):
+        others = tile.dense + (first + r) * PITCH
         for 0 <= i < tile.size by WIDTH:
-            store(weighted + r * BLOCK + i, load(weights + i) * load(tile.dense + (first + r) * PITCH + i))
+            store(weighted + r * BLOCK + i, load(weights + i) * load(others + i))
     for column in range(0, first + height, 4):
         others = tile.dense + column * PITCH
         for r in range(height):
@@ -125,7 +126,7 @@ cdef class DesignKernel:
                 sample[i] = value
             centre[j] = sample[CENTRE_SAMPLE // 2]
 
-    cdef void load(self, Tile* tile, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
+    cdef void read(self, Tile* tile, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
         cdef Py_ssize_t i, k, step, group, j = 0, whole = count - count % WIDTH
         cdef const Column* column
         cdef const double* source
@@ -230,7 +231,7 @@ cdef class DesignKernel:
         cdef double* row
         cdef double weight
         # While the arithmetic runs, fetch the next tile of a design that is stored by rows.
-        cdef Py_ssize_t rounds = 1 + (n_dense // HEIGHT) * (n_dense // 4 + 1) // 2 * (BLOCK // WIDTH)
+        cdef Py_ssize_t rounds = 1 + n_dense // HEIGHT * (n_dense // 4 + 1) * BLOCK // (2 * WIDTH)
         cdef Py_ssize_t lines = min(8, BLOCK * last.row_step // rounds + 1) * (last.row_step > 1)
         cdef const double* ahead = (
             last.data + tile.which * last.batch_step + (tile.start + BLOCK - 1) * last.row_step

@@ -12,12 +12,12 @@ from estimand._core.vector cimport (
 from estimand.families._links cimport BLOCK, Block
 from estimand.regression._design cimport Tile, load_padded
 from estimand.regression._newton cimport (
-    CONVERGED, COUNT, DEVIANCE, EXPECTED, FINAL, FROM_DATA, HEADER, ILL_CONDITIONED, INFEASIBLE,
+    CONVERGED, COUNT, DEVIANCE, FINAL, FROM_DATA, HEADER, ILL_CONDITIONED, INFEASIBLE,
     MAGNITUDE, OBSERVED, PEARSON, RAISED, SATURATED, VALUE, WEIGHT, WEIGHTED_OFFSET, WEIGHTED_Y,
     GramProblem, Limits, Outcome, minimise,
 )
 
-from estimand.regression._newton import TOLERANCE
+from estimand.regression import _newton
 
 # What a fit reports besides its coefficients, in the order of `Totals`.
 TOTALS = np.dtype([
@@ -32,7 +32,7 @@ cdef struct Totals:
 cdef enum:
     X_SOURCE, Y_SOURCE, WEIGHTS_SOURCE, FREQUENCIES_SOURCE, OFFSET_SOURCE
 
-cdef double FULL_TOLERANCE = TOLERANCE
+cdef double FULL_TOLERANCE = _newton.TOLERANCE
 # Above this, inverting the information would cost the standard errors their ninth digit.
 cdef double LARGEST_INFLATION = 1e6
 
@@ -117,7 +117,7 @@ cdef class Likelihood:
                 for i in range(b.size):
                     b.eta[i] += sweep.coef[0]
             else:
-                self.design.load(&tile, start, count)
+                self.design.read(&tile, start, count)
                 self.design.add_product(&tile, sweep.coef, b.eta)
             linearise(self.family, self.link, sweep, w, sums)
             if sweep.kind == FINAL and sweep.fitted != NULL:
@@ -164,7 +164,7 @@ cdef void linearise(
     """From the block's eta to each row's weighted score and information."""
     cdef Block* b = &w.block
     cdef const double* curvature = &b.observed[0] if sweep.kind == OBSERVED else &b.expected[0]
-    cdef vec weight, eta, score, expected
+    cdef vec weight, eta, score, expected, squared
     cdef vec deviance = splat(0), magnitude = splat(0), pearson = splat(0)
     cdef double unit = link.unitless
     cdef mask informative
@@ -184,7 +184,8 @@ cdef void linearise(
         magnitude = magnitude + weigh(weight, expected * (eta * eta + unit))
         if sweep.kind == FINAL:
             informative = less(splat(0), expected) | less(splat(0), score * score)
-            pearson = pearson + weigh(weight, where(informative, score / expected * score, splat(0)))
+            squared = where(informative, score / expected * score, splat(0))
+            pearson = pearson + weigh(weight, squared)
         elif sweep.kind == FROM_DATA:
             score = score + expected * (eta - load(w.score + i))
         store(w.score + i, weigh(weight, score))

@@ -32,7 +32,7 @@ cdef class Problem:
 
     # Return -1 after setting `error`.
     cdef int evaluate(self, const double* coef, Pass kind) noexcept nogil
-    # Solve the weighted least-squares step of the last evaluation. Return whether that was possible.
+    # Solve the weighted least-squares step of the last evaluation. Return whether it could be.
     cdef bint solve(self, double* step) noexcept nogil
 
 

@@ -41,6 +41,5 @@ class PythonProblem(GramProblem):
         self,
         function: Callable[[Floats, Pass], tuple[float, Any, Any, Any]],
         active: Array,
-        penalty: Floats | None = None,
     ) -> None: ...
     def minimise(self, coef: Floats, iterations: int, inverse: Floats) -> Outcome: ...

@@ -53,7 +53,7 @@ cdef Outcome minimise(
     """
     cdef double* step = work
     cdef double* trial = work + problem.size
-    cdef double noise, length, decrement, floor, last_decrement = INFINITY
+    cdef double noise, length, decrement, floor, last_decrement = INFINITY, ceiling = objective
     cdef Pass following, kind = first
     cdef bint current = False
     cdef int _round
@@ -62,7 +62,7 @@ cdef Outcome minimise(
             if problem.evaluate(coef, kind):
                 return RAISED
             if kind != FROM_DATA:
-                if not isfinite(problem.objective) or (not _round and problem.objective > objective):
+                if not isfinite(problem.objective) or (_round == 0 and problem.objective > ceiling):
                     return INFEASIBLE
                 objective = problem.objective
         current = False
@@ -73,7 +73,8 @@ cdef Outcome minimise(
             return ILL_CONDITIONED
 
         decrement, floor, following = problem.decrement, problem.magnitude, OBSERVED
-        noise = 1e-13 * fabs(objective) + 1e-15 * sqrt(floor) * sqrt(fabs(objective)) + 1e-28 * floor
+        noise = 1e-13 * fabs(objective) + 1e-15 * sqrt(floor) * sqrt(fabs(objective))
+        noise += 1e-28 * floor
         if kind == FROM_DATA:
             length = search_line(problem, coef, step, objective, 0, OBSERVED, 4, trial)
         else:
@@ -174,12 +175,13 @@ cdef class GramProblem(Problem):
     cdef double invert(self, double* out) noexcept nogil:
         """Invert the information last solved with; return the largest variance inflation factor."""
         cdef const double* information = self.sums + HEADER + 2 * self.stride
-        cdef double inflation = 1
+        cdef double diagonal, inflation = 1
         cdef Py_ssize_t i
         cholesky_invert(self.factor, self.size, self.stride, out)
         for i in range(self.size):
             if self.active[i]:
-                inflation = max(inflation, out[i * self.size + i] * information[i * self.stride + i])
+                diagonal = information[i * self.stride + i]
+                inflation = max(inflation, out[i * self.size + i] * diagonal)
             else:
                 out[i * self.size + i] = 0
         return inflation
@@ -193,9 +195,9 @@ cdef class PythonProblem(GramProblem):
 
     cdef object function
 
-    def __init__(self, function, const unsigned char[::1] active, const double[:, ::1] penalty=None):
+    def __init__(self, function, const unsigned char[::1] active):
         self.allocate(active.shape[0])
-        self.function, self.active, self.penalty = function, active, penalty
+        self.function, self.active, self.penalty = function, active, None
 
     cdef int accumulate(self, const double* coef, Pass kind) noexcept nogil:
         with gil:

@@ -12,6 +12,7 @@ def batch_product(
     stop: int,
     out: Floats,
 ) -> None: ...
+
 @disjoint_base
 class Rows:
     def __init__(

@@ -65,8 +65,8 @@ cdef class Rows:
     def __dealloc__(self):
         free(self.tile.memory)
 
-    cdef Py_ssize_t load(self, Py_ssize_t row) noexcept nogil:
-        self.design.load(&self.tile, row, min(<Py_ssize_t>BLOCK, self.stop - row))
+    cdef Py_ssize_t read(self, Py_ssize_t row) noexcept nogil:
+        self.design.read(&self.tile, row, min(<Py_ssize_t>BLOCK, self.stop - row))
         return self.tile.count
 
     cdef void add_exact(self, const double* coef, double* high, double* low) noexcept nogil:
@@ -97,7 +97,7 @@ cdef class Rows:
         cdef double low[BLOCK]
         cdef Py_ssize_t i, row, count
         for self.start <= row < self.stop by BLOCK:
-            count = self.load(row)
+            count = self.read(row)
             for i in range(self.tile.size):
                 high[i] = low[i] = 0
             if exact:
@@ -119,7 +119,7 @@ cdef class Rows:
         cdef double[:, ::1] out = result
         with nogil:
             for self.start <= row < self.stop by BLOCK:
-                count = self.load(row)
+                count = self.read(row)
                 load_padded(&values[row], count, self.tile.size, 0, block)
                 self.design.add_transposed_product(&self.tile, block, &out[0, 0], &out[1, 0])
         return result[0, :self.design.size]
@@ -132,7 +132,7 @@ cdef class Rows:
         cdef double[:, ::1] out = result
         with nogil:
             for self.start <= row < self.stop by BLOCK:
-                count = self.load(row)
+                count = self.read(row)
                 load_padded(&weights[row], count, self.tile.size, 0, block)
                 self.design.add_gram(&self.tile, block, &out[0, 0])
         return result[:self.design.size, :self.design.size]
@@ -147,7 +147,7 @@ cdef class Rows:
         cdef Py_ssize_t i, j, k, r, row, count, first, entry, other, n_dense = self.design.n_dense
         with nogil:
             for self.start <= row < self.stop by BLOCK:
-                count = self.load(row)
+                count = self.read(row)
                 for i in range(BLOCK):
                     forms[i] = 0
                 for 0 <= i < self.tile.size by 4 * WIDTH:
@@ -175,14 +175,16 @@ cdef class Rows:
                         forms[i] += partial * entry_value(self.design, entry)
                     out[row + i] = 2 * forms[i]
 
-    def add_by_group(self, const double[::1] values, const Py_ssize_t[::1] groups, double[:, ::1] out):
+    def add_by_group(
+        self, const double[::1] values, const Py_ssize_t[::1] groups, double[:, ::1] out
+    ):
         """Add each row, times its value, to the row of `out` that its group names."""
         cdef Py_ssize_t i, j, row, entry, n_dense = self.design.n_dense
         cdef double* target
         cdef double value
         with nogil:
             for self.start <= row < self.stop by BLOCK:
-                for i in range(self.load(row)):
+                for i in range(self.read(row)):
                     target, value = &out[groups[row + i], 0], values[row + i]
                     for j in range(n_dense):
                         target[j] += value * self.tile.dense[j * PITCH + i]

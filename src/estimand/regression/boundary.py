@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import null_space
 
+from estimand._core.algebra import gram_root
 from estimand._core.typing import Flags, Floats
 from estimand.families import Family, Link
 from estimand.regression import cones
@@ -85,7 +86,7 @@ def feasible_start(space: Workspace, walls: tuple[Wall, ...]) -> Floats | None:
     if not strict.all():
         return None
     direction = whitening @ direction
-    return space.free_directions @ direction[:-1] / direction[-1]
+    return np.asarray(space.free_directions @ direction[:-1] / direction[-1])
 
 
 class _Barrier:
@@ -174,5 +175,5 @@ def _hold(space: Workspace, held: Flags, gaps: Floats, coef: Floats) -> Minimum 
     if np.abs(rows @ shift - gaps).max() > 1e-3 * np.abs(gaps).max():
         return None
     others = Workspace(replace(model, data=model.data.without(held)), space.basis, space.design)
-    directions = free @ null_space(np.linalg.qr(rows, mode="r"), rcond=1e-12)
+    directions = free @ null_space(gram_root(rows), rcond=1e-12)
     return minimise_along(others.objective, coef + free @ shift, directions)

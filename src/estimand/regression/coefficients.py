@@ -57,7 +57,9 @@ class Coefficients(ABC):
     def _interval(self, centre: Values, se: Values, confidence_level: float) -> Interval:
         tail = (1 - checks.confidence_level(confidence_level)) / 2
         quantile = -stdtrit(self._wald_df, tail)
-        radius = se * np.reshape(quantile, np.shape(quantile) + (1,) * (np.ndim(se) > np.ndim(quantile)))
+        radius = se * np.reshape(
+            quantile, np.shape(quantile) + (1,) * (np.ndim(se) > np.ndim(quantile))
+        )
         return Interval(centre - radius, centre + radius)
 
     def confidence_interval(self, confidence_level: float = 0.95) -> Interval:

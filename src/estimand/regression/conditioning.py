@@ -99,7 +99,7 @@ class _Conditioner:
         """Weighted norms of the centred columns, also where their squares leave the range."""
         squares = np.diag(self.raw.with_columns(self.raw.blocks, self.centre).gram(weights))
         spreads = np.sqrt(squares)
-        for column in np.flatnonzero(~((squares > 1e-280) & (squares < 1e280))):
+        for column in np.flatnonzero(~((squares > 1e-280) & (squares < 1e280))).tolist():
             values = self.raw.product(self._centred(column))
             spreads[column] = _norm(values * np.sqrt(weights))
         return spreads
@@ -120,9 +120,11 @@ class _Conditioner:
         return Basis(n_dense, self.centre, derived, active), places
 
     def _norm(self, vector: Floats, values: Floats) -> float:
-        pull = 0 if self.penalty is None else max(vector @ self.penalty @ vector, 0)
-        if self.penalty is not None and pull < 1e-14 * (abs(vector) @ abs(self.penalty) @ abs(vector)):
-            pull = 0
+        pull = 0.0
+        if self.penalty is not None:
+            pull = float(vector @ self.penalty @ vector)
+            if pull < 1e-14 * (abs(vector) @ abs(self.penalty) @ abs(vector)):
+                pull = 0
         return float(np.hypot(_norm(values * np.sqrt(self.weights)), np.sqrt(pull)))
 
     def _replace(self, column: int, vector: Floats) -> None:

@@ -1,8 +1,9 @@
-"""Polyhedral cones: the directions d with ``generators @ d >= 0``, for generators of unit length."""
+"""Polyhedral cones: the directions d with ``generators @ d >= 0``, for unit-length generators."""
 
 import numpy as np
 from scipy.optimize import linprog, nnls
 
+from estimand._core.algebra import gram_root
 from estimand._core.errors import ConvergenceError
 from estimand._core.typing import Flags, Floats, Indices
 
@@ -21,7 +22,7 @@ def whiten(outward: Floats) -> tuple[Floats, Floats, Indices]:
     """Coordinates that make the geometry free of the columns' units and offsets."""
     scale = np.abs(outward).max(axis=0)
     scale[scale == 0] = 1
-    _, singular, right = np.linalg.svd(np.linalg.qr(outward / scale, mode="r"))
+    _, singular, right = np.linalg.svd(gram_root(outward / scale))
     singular = np.pad(singular, (0, len(right) - len(singular)))
     whitening = right.T / np.where(singular > 1e-14 * singular[0], singular, 1) / scale[:, None]
     return whitening, *distinct_directions(outward @ whitening)

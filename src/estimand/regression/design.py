@@ -125,7 +125,7 @@ class Design:
         return out
 
     def products(self, designs: Indices, centres: Floats, coefs: Floats) -> Floats:
-        """For each i, design ``designs[i]`` of the batch, less ``centres[i]``, times ``coefs[i]``."""
+        """Row i is design ``designs[i]``, less ``centres[i]``, times ``coefs[i]``."""
         out = np.empty((len(designs), self.n_rows))
         rows_per_task = WORK_PER_TASK // (20 * (self.n_dense + 4))
         tasks = [
@@ -137,7 +137,13 @@ class Design:
         def multiply(task: tuple[slice, slice]) -> None:
             fits, rows = task
             batch_product(
-                self.kernel, designs[fits], centres[fits], coefs[fits], rows.start, rows.stop, out[fits]
+                self.kernel,
+                designs[fits],
+                centres[fits],
+                coefs[fits],
+                rows.start,
+                rows.stop,
+                out[fits],
             )
 
         threads.run(multiply, tasks, self.workers)

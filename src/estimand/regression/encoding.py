@@ -1,4 +1,4 @@
-"""From arrays, data frames and sparse matrices to designs, the same way for fits and predictions."""
+"""From arrays, data frames and sparse matrices to designs, alike for fits and predictions."""
 
 import math
 from dataclasses import dataclass
@@ -13,6 +13,7 @@ from estimand._core.typing import Array, Data, Flags, Floats, Indices
 from estimand.regression.design import Design, Indexed
 
 INTERCEPT = "intercept"
+_SPARSE: Any = scipy.sparse.sparray | scipy.sparse.spmatrix
 
 
 @dataclass(frozen=True)
@@ -91,14 +92,16 @@ class Predictors:
             self.batch_shape = self.array.shape[:-2]
             self.n_rows, self.n_inputs = self.array.shape[-2:]
             if self.mask is not None:
-                self.mask = self.mask.reshape(self.array.shape).any(axis=-1)
+                self.mask = np.asarray(self.mask.reshape(self.array.shape).any(axis=-1))
 
     def _read_sparse(self, X: Data) -> bool:
-        if not scipy.sparse.issparse(X):
+        if not isinstance(X, _SPARSE):
             return False
         if X.dtype.kind not in "biuf":
             raise TypeError(f"X must hold real numbers, not values of dtype {X.dtype}")
-        matrix = scipy.sparse.csr_array(X.reshape(-1, 1) if X.ndim == 1 else X, dtype=np.float64)
+        matrix: Any = scipy.sparse.csr_array(
+            X.reshape(-1, 1) if X.ndim == 1 else X, dtype=np.float64
+        )
         if not matrix.has_canonical_format:
             matrix = matrix.copy()
             matrix.sum_duplicates()
@@ -202,7 +205,8 @@ class Predictors:
         matrix = self.sparse
         if matrix is None:
             columns = [values for values, _ in self.columns.values()]
-            matrix = scipy.sparse.csr_array(np.column_stack(columns) if columns else self.array)
+            array: Any = np.column_stack(columns) if columns else self.array
+            matrix = scipy.sparse.csr_array(array)
         if not dense.any():
             return [], Indexed.from_sparse(matrix)
         rest = None if dense.all() else Indexed.from_sparse(matrix[:, ~dense])

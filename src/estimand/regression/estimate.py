@@ -36,7 +36,7 @@ class Estimate:
     @cached_property
     def limits(self) -> Floats:
         """For each raw column: 0 if its coefficient is finite, else an infinity or NaN."""
-        limits = np.zeros(len(self.basis.centre))
+        limits: Floats = np.zeros(len(self.basis.centre))
         if self.separation is not None:
             limits = self.separation.limits(self.separation.null.vectors)
         if self.aliased is not None:
@@ -45,7 +45,7 @@ class Estimate:
 
     def row_limits(self, raw: Design) -> Floats:
         """For each row: 0 if its linear predictor is finite, else an infinity or NaN."""
-        limits = np.zeros(raw.n_rows)
+        limits: Floats = np.zeros(raw.n_rows)
         if self.separation is not None:
             limits = self.separation.limits(self.separation.null.coordinates(raw))
         if self.aliased is not None:
@@ -86,7 +86,12 @@ class Estimates:
         one = slice(fit, fit + 1)
         special = {0: self.special[fit]} if fit in self.special else {}
         return Estimates(
-            self.n_dense, self.active, self.centres[one], self.coefs[one], self.inverses[one], special
+            self.n_dense,
+            self.active,
+            self.centres[one],
+            self.coefs[one],
+            self.inverses[one],
+            special,
         )
 
     def raw_coefs(self, columns: Indices) -> Floats:

@@ -90,7 +90,7 @@ def run_irls(
         np.empty(n_fits, dtype=_irls.TOTALS),
         np.empty(n_fits, dtype=np.int8),
     )
-    totals = run.totals.view(np.float64).reshape(n_fits, len(_irls.TOTALS))
+    totals = run.totals.view(np.float64).reshape(n_fits, _irls.TOTALS.itemsize // 8)
     intercept = design.intercept and bool(active[0])
 
     def fit(fits: slice) -> None:

@@ -95,7 +95,7 @@ class _Rescue:
     def _search(self, space: Workspace, coef: Floats, *, suspects_only: bool) -> Flags:
         """The separated rows, among all at an edge or only those that `coef` has driven there."""
         data = space.model.data
-        candidates = (self.signs != 0) & (data.counts() > 0)
+        candidates: Flags = (self.signs != 0) & (data.counts() > 0)
         if suspects_only and candidates.any():
             slopes = np.abs(space.model.row_terms(space.eta(coef)).score)
             candidates &= ~(slopes > 1e-3 * (max(slopes.mean(), np.abs(data.y).mean()) or 1))
@@ -121,7 +121,9 @@ class _Rescue:
         coef = run.coefs[0]
         if self.walls:
             start = boundary.feasible_start(self.space, self.walls)
-            found = None if start is None else boundary.fit_within_walls(self.space, self.walls, start)
+            found = (
+                None if start is None else boundary.fit_within_walls(self.space, self.walls, start)
+            )
             if found is not None and found[0].converged:
                 return self._finish_on_boundary(run, found[0].coef, found[1])
             coef = coef if found is None else found[0].coef

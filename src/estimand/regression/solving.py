@@ -1,4 +1,4 @@
-"""From a model, or a batch, to its estimates: the kernel first, then care for the fits that need it."""
+"""From a model, or a batch, to its estimates: the kernel first, then care where it is needed."""
 
 from contextlib import nullcontext
 from dataclasses import replace
@@ -89,9 +89,7 @@ def describe(estimate: Estimate, encoding: Encoding) -> list[str]:
     names, columns = np.array(encoding.names), encoding.reported
     aliased = np.isin(columns, () if estimate.aliased is None else estimate.aliased.columns)
     if aliased.any():
-        notes.append(
-            f"aliased with earlier columns, and so given NaN: {', '.join(names[aliased])}"
-        )
+        notes.append(f"aliased with earlier columns, and so given NaN: {', '.join(names[aliased])}")
     if estimate.separation is not None:
         infinite = (estimate.limits[columns] != 0) & ~aliased
         notes.append(

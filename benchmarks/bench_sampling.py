@@ -1,0 +1,102 @@
+import functools
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import scipy.special
+import scipy.stats
+from threadpoolctl import threadpool_limits
+
+import estimand as es
+
+from racing import Race, peer
+
+
+class ChainRace(Race):
+    """Times are per effective draw of the worst coordinate, warm-up included."""
+
+    rtol = 0.2
+
+    def units(self, draws):
+        return es.ess(draws).min()
+
+    def error(self, draws):
+        """Of the means, in standard deviations."""
+        mean, sd = self.expected
+        return np.max(np.abs(draws.mean(axis=(0, 1)) - mean) / sd)
+
+
+class TestLogitPosterior(ChainRace):
+    title, target = "Metropolis-Hastings, logit 1,000 x 10, per effective draw", 3
+
+    def prepare(self, rng):
+        self.X = rng.normal(size=(1000, 10))
+        self.y = 1.0 * (rng.random(1000) < scipy.special.expit(self.X @ rng.normal(0, 0.3, 10)))
+        self.design = np.insert(self.X, 0, 1, axis=1)
+        fit = es.glm(self.X, self.y, family="binomial")
+        self.mode, self.cov = fit.coef, fit.cov
+
+    def truth(self):
+        """By importance sampling."""
+        proposal = scipy.stats.multivariate_t(self.mode, self.cov, df=20, seed=0)
+        points = proposal.rvs(20_000)
+        eta = points @ self.design.T
+        log_posterior = eta @ self.y - np.logaddexp(0, eta).sum(1) - (points**2).sum(1) / 200
+        weights = scipy.special.softmax(log_posterior - proposal.logpdf(points))
+        return weights @ points, np.sqrt(np.diag(self.cov))
+
+    def estimand(self):
+        posterior = es.glm_posterior(self.X, self.y, family="binomial", prior_scale=10)
+        return es.metropolis_hastings(posterior, rng=1).draws
+
+    @functools.cached_property
+    def numba_chain(self):
+        import numba
+
+        @numba.njit(nogil=True, fastmath=True)
+        def chain(X, y, start, step, rng):
+            draws, coef, current = np.empty((10_000, len(start))), start, -1e300
+            for i in range(len(draws)):
+                trial = coef + step @ rng.standard_normal(len(start))
+                eta, value = X @ trial, -(trial @ trial) / 200
+                for j in range(len(y)):
+                    value += y[j] * eta[j] - np.log1p(np.exp(eta[j]))
+                if np.log(rng.random()) < value - current:
+                    coef, current = trial, value
+                draws[i] = coef
+            return draws
+
+        return chain
+
+    @peer("threaded numba loop, ideal step given")
+    def numba(self):
+        step = np.linalg.cholesky(self.cov) * 2.38 / np.sqrt(11)
+        chain = functools.partial(self.numba_chain, self.design, self.y, self.mode, step)
+        with threadpool_limits(1), ThreadPoolExecutor(os.cpu_count()) as pool:
+            return np.array(list(pool.map(chain, np.random.default_rng(1).spawn(4))))
+
+
+class TestPythonDensity(ChainRace):
+    title, target = "Metropolis-Hastings, Python density in 5 dimensions, per effective draw", 1
+
+    def prepare(self, rng):
+        root = rng.normal(size=(5, 5))
+        self.precision = np.linalg.inv(root @ root.T)
+        self.sd = np.linalg.norm(root, axis=1)
+
+    def log_density(self, x):
+        return -0.5 * (x @ self.precision @ x)
+
+    def truth(self):
+        return np.zeros(5), self.sd
+
+    def estimand(self):
+        return es.metropolis_hastings(self.log_density, np.ones(5), rng=1).draws
+
+    @peer("emcee")
+    def emcee(self):
+        from emcee import EnsembleSampler
+
+        sampler = EnsembleSampler(32, 5, self.log_density)
+        sampler.run_mcmc(np.random.default_rng(0).normal(size=(32, 5)), 3000)
+        return sampler.get_chain(discard=500).swapaxes(0, 1)

@@ -1,0 +1,1 @@
+vector_kernels += ['families/_families', 'families/_links']

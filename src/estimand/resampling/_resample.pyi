@@ -1,0 +1,9 @@
+from estimand._core.typing import Floats, Indices, Key
+
+MOST_PER_STREAM: int
+
+def resampled_sums(features: Floats, key: Key, index: int, out: Floats) -> None: ...
+def resampled_ranks(
+    n: int, rank: int, key: Key, index: int, low: Indices, high: Indices
+) -> None: ...
+def resampled_indices(key: Key, first: int, out: Indices) -> None: ...

@@ -1,0 +1,1 @@
+vector_kernels += ['resampling/_resample']

@@ -1,0 +1,1 @@
+scalar_kernels += ['sampling/_accept', 'sampling/_chain']

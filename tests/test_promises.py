@@ -1,0 +1,114 @@
+"""What every threaded call promises: the same bits on any workers, threads and forks; Ctrl-C."""
+
+import multiprocessing
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from scipy import stats
+
+import estimand as es
+
+from support import simulate_glm
+
+_rng = np.random.default_rng(0)
+LONG = _rng.normal(size=1_200_000)
+X, Y = simulate_glm(_rng, "binomial", (300_000, 8))
+POSTERIOR = es.glm_posterior(X[:300, :2], Y[:300], family="binomial")
+
+# Each is large enough to be split into several tasks.
+CALLS = {
+    "median": lambda **o: es.quantile(LONG, 0.5, **o),
+    "percentiles": lambda **o: es.quantile(LONG, np.arange(100) / 100, **o),
+    "row quantiles": lambda **o: es.quantile(LONG.reshape(-1, 300), 0.3, axis=1, **o),
+    "ecdf": lambda **o: es.ecdf(LONG, **o)(LONG[:100_000]),
+    "glm": lambda **o: es.glm(X, Y, family="binomial", **o).cov,
+    "glm batch": lambda **o: (
+        es.glm(X.reshape(-1, 500, 8), Y.reshape(-1, 500), family="binomial", **o).se
+    ),
+    "spline": lambda **o: es.smoothing_spline(X[:30_000, 0], Y[:30_000], **o).fitted,
+    "accept-reject": lambda **o: (
+        es.accept_reject(stats.norm.logpdf, 150_000, proposal=stats.t(3), rng=1, **o).draws
+    ),
+    "posterior": lambda **o: es.metropolis_hastings(POSTERIOR, rng=1, **o).draws,
+    "python chain": lambda **o: (
+        es.metropolis_hastings(lambda x: -(x[0] ** 2), 0.0, rng=1, **o).draws
+    ),
+    "bootstrap mean": lambda **o: (
+        es.bootstrap((LONG[:10_000],), np.mean, n_resamples=999, rng=1, **o).bootstrap_distribution
+    ),
+    "bootstrap median": lambda **o: (
+        es.bootstrap((LONG,), np.median, n_resamples=99_999, rng=1, **o).bootstrap_distribution
+    ),
+    "bootstrap function": lambda **o: (
+        es.bootstrap((LONG[:500],), np.ptp, n_resamples=999, rng=1, **o).bootstrap_distribution
+    ),
+}
+every_call = pytest.mark.parametrize("name", CALLS)
+
+
+@every_call
+def test_the_same_bits_for_any_workers(name):
+    expected = CALLS[name](workers=1)
+    for workers in (2, 5):
+        assert_array_equal(CALLS[name](workers=workers), expected)
+
+
+@every_call
+def test_calls_from_several_threads(name):
+    with ThreadPoolExecutor(3) as pool:
+        first, *others = pool.map(lambda _: CALLS[name](workers=2), range(3))
+    assert_array_equal(others, [first, first])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks safely")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_works_after_its_parent():
+    expected = {name: call(workers=2) for name, call in CALLS.items()}
+
+    def child():
+        for name, call in CALLS.items():
+            assert_array_equal(call(workers=2), expected[name])
+
+    process = multiprocessing.get_context("fork").Process(target=child)
+    process.start()
+    process.join(120)
+    process.kill()
+    assert process.exitcode == 0
+
+
+def test_a_restored_generator_replays_and_a_used_one_moves_on(rng):
+    def draw():
+        return es.bootstrap((LONG[:50],), np.mean, rng=rng).standard_error
+
+    state, first, second = rng.bit_generator.state, draw(), draw()
+    rng.bit_generator.state = state
+    assert draw() == first != second
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs an interval timer")
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: es.bootstrap((LONG,), np.mean, n_resamples=10**6),
+        lambda: es.metropolis_hastings(POSTERIOR, n_draws=10**6, thin=1000),
+    ],
+)
+def test_long_calls_can_be_interrupted(call):
+    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    signal.setitimer(signal.ITIMER_REAL, 0.05)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            call()
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
+
+
+def test_a_quantile_does_not_import_scipy():
+    code = "import sys, estimand as es; es.quantile([1], 0.5); assert 'scipy' not in sys.modules"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
