@@ -1,4 +1,4 @@
-"""The interval type and the table printer."""
+"""The interval type, the test-result type and the table printer."""
 
 import html
 from collections.abc import Mapping, Sequence
@@ -15,6 +15,21 @@ class Interval(NamedTuple):
 
     low: Values
     high: Values
+
+
+@dataclass(frozen=True, eq=False)
+class TestResult:
+    """The outcome of a hypothesis test. Particular tests add fields.
+
+    Attributes
+    ----------
+    statistic, pvalue : float or ndarray
+    """
+
+    __test__ = False  # pytest would otherwise try to collect it
+
+    statistic: Values
+    pvalue: Values
 
 
 @dataclass(frozen=True, repr=False, eq=False)
