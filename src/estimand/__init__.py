@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from estimand import bayes, empirical, families, regression, resampling, sampling, smoothing
     from estimand.bayes import glm_posterior
     from estimand.empirical import ecdf, order_statistics, quantile
-    from estimand.regression import glm
+    from estimand.regression import glm, lm
     from estimand.resampling import bootstrap
     from estimand.sampling import accept_reject, ess, metropolis_hastings, rhat
     from estimand.smoothing import smoothing_spline
@@ -30,6 +30,7 @@ __all__ = [
     "families",
     "glm",
     "glm_posterior",
+    "lm",
     "metropolis_hastings",
     "order_statistics",
     "quantile",
@@ -47,7 +48,7 @@ _SUBJECTS = {
     "bayes": ["glm_posterior"],
     "empirical": ["ecdf", "order_statistics", "quantile"],
     "families": [],
-    "regression": ["glm"],
+    "regression": ["glm", "lm"],
     "resampling": ["bootstrap"],
     "sampling": ["accept_reject", "ess", "metropolis_hastings", "rhat"],
     "smoothing": ["smoothing_spline"],

@@ -64,8 +64,13 @@ def reals(name: str, data: Data) -> Array:
     return np.array(values, dtype=np.float64).reshape(array.shape)
 
 
+def is_missing(item: Any) -> bool:
+    """Whether a Python object is None, pandas's NA, or a NaN of any kind."""
+    return item is None or type(item).__name__ == "NAType" or (item != item) is True
+
+
 def _object_to_float(name: str, item: Any) -> float:
-    if item is None or type(item).__name__ == "NAType":
+    if is_missing(item):
         return np.nan
     if isinstance(item, numbers.Real | Decimal | np.bool_):
         return float(item)

@@ -17,6 +17,15 @@ cdef struct Sweep:
     double* fitted  # may be NULL
 
 
+cdef struct Vectors:
+    # One fit's data. All but y may be NULL.
+    Py_ssize_t design
+    const double* y
+    const double* weights
+    const double* frequencies
+    const double* offset
+
+
 cdef class Likelihood:
     cdef readonly DesignKernel design
     cdef readonly FamilyKernel family
@@ -25,6 +34,7 @@ cdef class Likelihood:
     cdef const double[:, ::1] y, weights, frequencies, offset
     cdef const Py_ssize_t[:, ::1] sources
 
+    cdef Vectors vectors(self, Py_ssize_t fit) noexcept nogil
     # Add rows start to stop to sums laid out as GramProblem's. Return -1 if memory runs out.
     cdef int add_rows(
         self, const Sweep* sweep, Py_ssize_t start, Py_ssize_t stop, double* sums

@@ -55,6 +55,7 @@ class Fitter(GramProblem):
         choose_centre: bool,
         start: Floats | None,
         patient: bool,
+        linear: bool,
         centres: Floats,
         coefs: Floats,
         inverses: Floats,

@@ -29,9 +29,6 @@ cdef struct Totals:
     double deviance, pearson, magnitude, null_deviance, weight, count, saturated, iterations
 
 
-cdef enum:
-    X_SOURCE, Y_SOURCE, WEIGHTS_SOURCE, FREQUENCIES_SOURCE, OFFSET_SOURCE
-
 cdef double FULL_TOLERANCE = _newton.TOLERANCE
 # Above this, inverting the information would cost the standard errors their ninth digit.
 cdef double LARGEST_INFLATION = 1e6
@@ -73,6 +70,17 @@ cdef class Likelihood:
         self.y, self.weights, self.frequencies, self.offset = y, weights, frequencies, offset
         self.sources = sources
 
+    cdef Vectors vectors(self, Py_ssize_t fit) noexcept nogil:
+        cdef const Py_ssize_t* source = &self.sources[fit, 0]
+        cdef Vectors data = Vectors(source[0], &self.y[source[1], 0], NULL, NULL, NULL)
+        if self.weights is not None:
+            data.weights = &self.weights[source[2], 0]
+        if self.frequencies is not None:
+            data.frequencies = &self.frequencies[source[3], 0]
+        if self.offset is not None:
+            data.offset = &self.offset[source[4], 0]
+        return data
+
     cdef int add_rows(
         self, const Sweep* sweep, Py_ssize_t start, Py_ssize_t stop, double* sums
     ) noexcept nogil:
@@ -80,36 +88,26 @@ cdef class Likelihood:
         cdef Workspace* w = <Workspace*>((<size_t>memory + 63) & ~<size_t>63)
         cdef Block* b = &w.block
         cdef Tile tile
-        cdef const Py_ssize_t* source = &self.sources[sweep.fit, 0]
-        cdef const double* y = &self.y[source[<int>Y_SOURCE], 0]
-        cdef const double* weights = NULL
-        cdef const double* frequencies = NULL
-        cdef const double* offset = NULL
+        cdef Vectors data = self.vectors(sweep.fit)
         cdef double* score = sums + HEADER
         cdef double* squares = score + self.design.stride
         cdef double* information = squares + self.design.stride
         cdef Py_ssize_t i, count
-        if self.weights is not None:
-            weights = &self.weights[source[<int>WEIGHTS_SOURCE], 0]
-        if self.frequencies is not None:
-            frequencies = &self.frequencies[source[<int>FREQUENCIES_SOURCE], 0]
-        if self.offset is not None:
-            offset = &self.offset[source[<int>OFFSET_SOURCE], 0]
-        if self.design.open(&tile, source[<int>X_SOURCE], sweep.centre):
+        if self.design.open(&tile, data.design, sweep.centre):
             return -1
         while start < stop:
             count = min(<Py_ssize_t>BLOCK, stop - start)
             b.size, b.order = padded(count), 0 if sweep.kind == VALUE else 2
-            load_padded(y + start, count, b.size, y[start], b.y)
-            load_or_fill(weights, start, count, 1, w.weights)
-            load_or_fill(offset, start, count, 0, b.eta)
-            if frequencies != NULL or sweep.summary:
-                load_or_fill(frequencies, start, count, 1, w.frequencies)
+            load_padded(data.y + start, count, b.size, data.y[start], b.y)
+            load_or_fill(data.weights, start, count, 1, w.weights)
+            load_or_fill(data.offset, start, count, 0, b.eta)
+            if data.frequencies != NULL or sweep.summary:
+                load_or_fill(data.frequencies, start, count, 1, w.frequencies)
             if sweep.summary:
                 summarise(self.family, w, sums)
                 start += BLOCK
                 continue
-            if frequencies != NULL:
+            if data.frequencies != NULL:
                 for i in range(b.size):
                     w.weights[i] *= w.frequencies[i]
 
@@ -332,6 +330,18 @@ cdef class Fitter(GramProblem):
             coef[0] = level
         return minimise(self, coef, null, FROM_DATA, limits, work)
 
+    cdef Outcome fit_linear(self, double* coef) noexcept nogil:
+        cdef double* step = self.work + self.stride
+        cdef Py_ssize_t j
+        if self.evaluate(coef, OBSERVED):
+            return RAISED
+        if not self.solve(step):
+            return ILL_CONDITIONED
+        for j in range(self.size):
+            coef[j] += step[j]
+        self.magnitude, self.iterations = self.magnitude + self.decrement, 1
+        return CONVERGED
+
     cdef bint is_trustworthy(self, const double* centre, double* inverse) noexcept nogil:
         """Invert the information, and judge whether the columns were far enough from dependent."""
         cdef double weight = self.sums[HEADER + 2 * self.stride]
@@ -346,13 +356,14 @@ cdef class Fitter(GramProblem):
 
     def fit(
         self, Py_ssize_t first, Py_ssize_t stop, bint intercept, bint choose_centre,
-        const double[::1] start, bint patient, double[:, ::1] centres, double[:, ::1] coefs,
-        double[:, :, ::1] inverses, double[:, ::1] fitted, double[:, ::1] totals,
-        signed char[::1] outcomes,
+        const double[::1] start, bint patient, bint linear, double[:, ::1] centres,
+        double[:, ::1] coefs, double[:, :, ::1] inverses, double[:, ::1] fitted,
+        double[:, ::1] totals, signed char[::1] outcomes,
     ):
         """Fit models `first` to `stop`, in centred coordinates.
 
-        A patient fit is one known to have a finite optimum.
+        A patient fit is one known to have a finite optimum. A linear one takes a single step, and
+        leaves its check, fitted values and deviance to iterative refinement.
         """
         cdef Py_ssize_t fit
         cdef Outcome outcome = CONVERGED
@@ -365,7 +376,7 @@ cdef class Fitter(GramProblem):
                 coef, report = &coefs[fit, 0], <Totals*>&totals[fit, 0]
                 if choose_centre:
                     self.likelihood.design.choose_centre(
-                        self.likelihood.sources[fit, <int>X_SOURCE], &centres[fit, 0]
+                        self.likelihood.vectors(fit).design, &centres[fit, 0]
                     )
                 self.sweep.fit, self.sweep.centre = fit, &centres[fit, 0]
                 self.sweep.fitted, self.sweep.summary, outcome = NULL, True, RAISED
@@ -382,7 +393,9 @@ cdef class Fitter(GramProblem):
                     limits.negligible = 1e-9 * (null if 0 < null < INFINITY else report.weight)
                     limits.negligible /= report.count
                 self.sweep.fitted, self.iterations = &fitted[fit, 0], 0
-                if start is None:
+                if linear:
+                    outcome = self.fit_linear(coef)
+                elif start is None:
                     outcome = self.fit_cold(coef, null, limits)
                 else:
                     memcpy(coef, &start[0], self.size * sizeof(double))

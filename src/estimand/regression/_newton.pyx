@@ -215,10 +215,10 @@ cdef class PythonProblem(GramProblem):
                 self.error = error
                 return -1
 
-    def minimise(self, double[::1] coef, int iterations, double[:, ::1] inverse):
+    def minimise(self, double[::1] coef, double tolerance, int iterations, double[:, ::1] inverse):
         """Minimise from `coef`, in place. On convergence, invert the information."""
         cdef Outcome outcome = minimise(
-            self, &coef[0], INFINITY, OBSERVED, Limits(TOLERANCE, 0, iterations),
+            self, &coef[0], INFINITY, OBSERVED, Limits(tolerance, 0, iterations),
             self.work + self.stride,
         )
         if outcome == RAISED:

@@ -4,33 +4,39 @@ from libc.stdlib cimport free
 
 import numpy as np
 
-from estimand._core.vector cimport (
-    WIDTH, load, rounded_product, splat, store, store_up_to, vec, vfma,
-)
+from estimand._core.vector cimport WIDTH, load, splat, store, vec
 from estimand.families._links cimport BLOCK
+from estimand.regression._compensated cimport add_exact_product, add_exact_scalars
 from estimand.regression._design cimport (
     PITCH, DesignKernel, Tile, entry_value, first_entry, load_padded,
 )
 
 
-cdef inline vec two_sum(vec a, vec b, vec* error) noexcept nogil:
-    """Return the rounded sum, and add its rounding error to `error` (Knuth)."""
-    cdef vec total = a + b, share = total - a
-    error[0] = error[0] + ((a - (total - share)) + (b - share))
-    return total
-
-
-cdef inline vec add_exact_product(vec total, vec a, vec b, vec* error) noexcept nogil:
-    """One step of Ogita, Rump and Oishi's dot product in twice the working precision."""
-    cdef vec product = rounded_product(a, b)
-    error[0] = error[0] + vfma(a, b, -product)
-    return two_sum(total, product, error)
-
-
-cdef inline void add_exact_scalars(double* high, double* low, double a, double b) noexcept nogil:
-    cdef vec error = splat(low[0])
-    store_up_to(high, 1, add_exact_product(splat(high[0]), splat(a), splat(b), &error))
-    store_up_to(low, 1, error)
+cdef void add_exact(
+    DesignKernel design, const Tile* tile, const double* coef, double* high, double* low
+) noexcept nogil:
+    """Add the tile times `coef` to high + low."""
+    cdef Py_ssize_t i, j, entry, row = tile.start
+    cdef vec total, error
+    for j in range(design.n_dense):
+        if coef[j] == 0:
+            continue
+        for 0 <= i < tile.size by WIDTH:
+            error = load(low + i)
+            total = add_exact_product(
+                load(high + i), splat(coef[j]), load(tile.dense + j * PITCH + i), &error
+            )
+            store(high + i, total)
+            store(low + i, error)
+    if design.indices != NULL:
+        for i in range(tile.count):
+            for entry in range(
+                first_entry(design, row + i), first_entry(design, row + i + 1)
+            ):
+                add_exact_scalars(
+                    high + i, low + i, coef[design.n_dense + design.indices[entry]],
+                    entry_value(design, entry),
+                )
 
 
 def batch_product(
@@ -69,29 +75,6 @@ cdef class Rows:
         self.design.read(&self.tile, row, min(<Py_ssize_t>BLOCK, self.stop - row))
         return self.tile.count
 
-    cdef void add_exact(self, const double* coef, double* high, double* low) noexcept nogil:
-        cdef Py_ssize_t i, j, entry, row = self.tile.start
-        cdef vec total, error
-        for j in range(self.design.n_dense):
-            if coef[j] == 0:
-                continue
-            for 0 <= i < self.tile.size by WIDTH:
-                error = load(low + i)
-                total = add_exact_product(
-                    load(high + i), splat(coef[j]), load(self.tile.dense + j * PITCH + i), &error
-                )
-                store(high + i, total)
-                store(low + i, error)
-        if self.design.indices != NULL:
-            for i in range(self.tile.count):
-                for entry in range(
-                    first_entry(self.design, row + i), first_entry(self.design, row + i + 1)
-                ):
-                    add_exact_scalars(
-                        high + i, low + i, coef[self.design.n_dense + self.design.indices[entry]],
-                        entry_value(self.design, entry),
-                    )
-
     cdef void multiply(self, const double* coef, bint exact, double* out) noexcept nogil:
         cdef double high[BLOCK]
         cdef double low[BLOCK]
@@ -101,7 +84,7 @@ cdef class Rows:
             for i in range(self.tile.size):
                 high[i] = low[i] = 0
             if exact:
-                self.add_exact(coef, high, low)
+                add_exact(self.design, &self.tile, coef, high, low)
             else:
                 self.design.add_product(&self.tile, coef, high)
             for i in range(count):

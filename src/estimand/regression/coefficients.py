@@ -8,7 +8,9 @@ from scipy.special import stdtr, stdtrit
 
 from estimand._core import checks
 from estimand._core.results import Interval, Table
-from estimand._core.typing import Floats, Values
+from estimand._core.typing import Data, Floats, Values
+from estimand.regression import hypotheses
+from estimand.regression.hypotheses import Contrast, Ellipsoid, LinearTest
 
 
 class Coefficients(ABC):
@@ -34,14 +36,38 @@ class Coefficients(ABC):
     def _wald_df(self) -> Values:
         """The degrees of freedom of Student's t, or infinity for the normal law."""
 
-    @cached_property
-    def se(self) -> Floats:
-        """The standard errors of `coef`."""
-        return np.sqrt(np.diagonal(self.cov, axis1=-2, axis2=-1))
+    @abstractmethod
+    def _heading(self) -> tuple[str, list[str]]:
+        """The summary's title and notes."""
+
+    @property
+    def _terms(self) -> dict[str, list[str]]:
+        return {}
 
     def _testable(self) -> Values:
         """False for a fit whose estimated variance is no more than rounding error."""
         return True
+
+    def _profile_interval(self, confidence_level: float) -> Interval:
+        raise ValueError("this fit maximises no smooth likelihood, so it has no profile intervals")
+
+    def _combine(self, matrix: Floats, cov: Data = None) -> tuple[Floats, Floats]:
+        """Estimates of ``matrix @ coef`` and their covariance; NaN where they need a missing one."""
+        cov = self.cov if cov is None else checks.floats("cov", cov)
+        if cov.shape != (*self.coef.shape, len(self.names)):
+            raise ValueError(f"cov must have the shape of the fit's own, not {cov.shape}")
+        unknown = ~np.isfinite(self.coef)
+        estimate = np.where(unknown, 0, self.coef) @ matrix.T
+        estimate[unknown @ (matrix.T != 0)] = np.nan
+        unknown |= np.isnan(np.diagonal(cov, axis1=-2, axis2=-1))
+        spoiled = np.where(unknown @ (matrix.T != 0), np.nan, 0)
+        combined = matrix @ np.nan_to_num(cov) @ matrix.T
+        return estimate, combined + spoiled[..., None] + spoiled[..., None, :]
+
+    @cached_property
+    def se(self) -> Floats:
+        """The standard errors of `coef`."""
+        return np.sqrt(np.diagonal(self.cov, axis1=-2, axis2=-1))
 
     @cached_property
     def statistics(self) -> Floats:
@@ -54,20 +80,81 @@ class Coefficients(ABC):
         """Two-sided Wald p-values; from Student's t where the dispersion is estimated."""
         return np.asarray(2 * stdtr(np.expand_dims(self._wald_df, -1), -np.abs(self.statistics)))
 
-    def _interval(self, centre: Values, se: Values, confidence_level: float) -> Interval:
+    def _wald_interval(self, centre: Floats, se: Floats, confidence_level: float) -> Interval:
         tail = (1 - checks.confidence_level(confidence_level)) / 2
-        quantile = -stdtrit(self._wald_df, tail)
-        radius = se * np.reshape(
-            quantile, np.shape(quantile) + (1,) * (np.ndim(se) > np.ndim(quantile))
-        )
+        radius = -se * np.expand_dims(stdtrit(self._wald_df, tail), -1)
         return Interval(centre - radius, centre + radius)
 
-    def confidence_interval(self, confidence_level: float = 0.95) -> Interval:
-        """Wald intervals for the coefficients."""
-        return self._interval(self.coef, self.se, confidence_level)
+    def confidence_interval(self, confidence_level: float = 0.95, method: str = "wald") -> Interval:
+        """An interval for each coefficient.
 
-    def _table(self, title: str, notes: list[str], confidence_level: float) -> Table:
-        low, high = self._interval(self.coef, self.se, confidence_level)
+        Parameters
+        ----------
+        confidence_level : float
+        method : {"wald", "profile"}
+            A profile interval holds the values at which the least deviance, over the dispersion,
+            is within the chi-square quantile of its minimum. Unlike Wald's it is valid under
+            separation, where an end is infinite.
+        """
+        if checks.option("method", method, ("wald", "profile")) == "profile":
+            return self._profile_interval(checks.confidence_level(confidence_level))
+        return self._wald_interval(self.coef, self.se, confidence_level)
+
+    def contrast(
+        self, weights: Data, *, confidence_level: float = 0.95, cov: Data = None
+    ) -> Contrast:
+        """Linear combinations of the coefficients, with their errors and Wald intervals.
+
+        Parameters
+        ----------
+        weights : array_like, dict or list of dict
+            A multiplier for each coefficient, or a matrix of such rows, or multipliers by name.
+        confidence_level : float
+        cov : array_like, optional
+            A covariance of the coefficients to use instead of `cov`, such as a robust one.
+        """
+        estimate, cov = self._combine(hypotheses.as_matrix(weights, self.names, self._terms), cov)
+        se = np.sqrt(np.maximum(np.diagonal(cov, axis1=-2, axis2=-1), 0))
+        values = [estimate, se, *self._wald_interval(estimate, se, confidence_level)]
+        if isinstance(weights, dict) or (
+            np.ndim(weights) == 1 and np.asarray(weights).dtype.kind in "biuf"
+        ):
+            values = [value[..., 0][()] for value in values]
+        return Contrast(values[0], values[1], Interval(*values[2:]), cov)
+
+    def _restrictions(self, hypothesis: Data, value: Data) -> tuple[Floats, Floats]:
+        matrix = hypotheses.as_matrix(hypothesis, self.names, self._terms)
+        return hypotheses.independent_rows(matrix, value)
+
+    def wald_test(self, hypothesis: Data, value: Data = 0, *, cov: Data = None) -> LinearTest:
+        """Wald's test that ``hypothesis @ coef == value``.
+
+        Parameters
+        ----------
+        hypothesis : array_like, str, dict, or list of str or dict
+            Rows of multipliers, names of coefficients or terms, or multipliers by name.
+        value : float or array_like
+        cov : array_like, optional
+            A covariance of the coefficients to use instead of `cov`, such as a robust one.
+        """
+        matrix, values = self._restrictions(hypothesis, value)
+        estimate, cov = self._combine(matrix, cov)
+        distance = hypotheses.squared_distance(estimate - values, cov)
+        distance = np.where(self._testable(), distance, np.nan)
+        return LinearTest.from_chi_square(distance, len(matrix), self._wald_df)
+
+    def confidence_ellipsoid(self, confidence_level: float = 0.95, of: Data = None) -> Ellipsoid:
+        """A joint Wald region for all coefficients, or for those that `of` names or combines.
+
+        It is exact for least squares with normal errors.
+        """
+        matrix = self._restrictions(self.names if of is None else of, 0)[0]
+        level = checks.confidence_level(confidence_level)
+        return Ellipsoid.at_level(*self._combine(matrix), level, self._wald_df)
+
+    def summary(self, *, confidence_level: float = 0.95) -> Table:
+        """The coefficients with their errors, tests and intervals, and the fit's main figures."""
+        low, high = self._wald_interval(self.coef, self.se, confidence_level)
         tail = 50 * (1 - confidence_level)
         columns = {
             "coef": self.coef,
@@ -82,4 +169,5 @@ class Coefficients(ABC):
             for fit in np.ndindex(self.coef.shape[:-1])
             for name in self.names
         ]
+        title, notes = self._heading()
         return Table(title, rows, {name: column.ravel() for name, column in columns.items()}, notes)

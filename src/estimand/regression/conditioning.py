@@ -37,6 +37,8 @@ class Basis:
         return np.insert(centring, [self.n_dense], self.derived, axis=1)
 
     def design(self, raw: Design) -> Design:
+        if raw.n_dense != self.n_dense:  # the fit's own rows were whitened, and so all dense
+            raw = Design(raw.n_rows, False, [raw.to_array()[None]], None, raw.workers)
         extra = [raw.product(column, exact=True)[None, :, None] for column in self.derived.T]
         centre = np.insert(self.centre, self.n_dense, np.zeros(len(extra)))
         return raw.with_columns([*raw.blocks, *extra], centre)
@@ -55,6 +57,9 @@ class NullSpace:
     columns: Indices  # the aliased column of each
     vectors: Floats
     tolerances: Floats  # of a row's product with each
+
+    def __len__(self) -> int:
+        return len(self.columns)
 
     def coordinates(self, raw: Design) -> Floats:
         """Each row's product with each vector, set to zero within rounding error."""

@@ -74,6 +74,7 @@ def prepare(
     X: Data,
     y: Data,
     *,
+    frame: Data = None,
     weights: Data = None,
     frequencies: Data = None,
     offset: Data = None,
@@ -89,12 +90,20 @@ def prepare(
     """
     threads.check_workers(workers)
     omit = checks.option("nan_policy", nan_policy, ("raise", "omit")) == "omit"
-    if y is None:
-        raise TypeError("y is required, unless X is a formula")
+    given = dict(zip(_VECTORS, (y, weights, frequencies, offset), strict=True))
+    formula = kept = None
+    if isinstance(X, str):
+        from estimand.regression.formula import read
+
+        if y is not None:
+            raise TypeError("a formula names its own response; pass the data frame as data=")
+        formula, X, given, kept = read(X, frame, given, bool(intercept), omit)
+        intercept = formula.intercept
+    elif y is None or frame is not None:
+        raise TypeError("give either X and y, or a formula and data=")
     predictors = Predictors(X)
-    given = zip(_VECTORS, (y, weights, frequencies, offset), strict=True)
     vectors, masks = {}, [predictors.mask]
-    for name, values in given:
+    for name, values in given.items():
         if values is not None:
             vectors[name] = row_values(name, checks.floats(name, values), predictors)
             if (mask := checks.mask_of(values)) is not None:
@@ -110,10 +119,16 @@ def prepare(
     _check_values(vectors, family, dropped)
     if dropped is not None:
         vectors = _drop_rows(predictors, vectors, dropped, batch_shape, family)
+        if not batch_shape:
+            kept = np.ones(len(dropped), dtype=bool) if kept is None else kept
+            kept[kept] = ~dropped
     if predictors.n_rows == 0:
         raise ValueError("there are no observations")
 
     encoding = predictors.encoding(bool(intercept))
+    if formula is not None:
+        column = offset if isinstance(offset, str) else None
+        encoding = replace(encoding, formula=formula, offset_column=column)
     design = predictors.design(encoding, workers)
     if design.size == 0:
         raise ValueError("X has no columns and there is no intercept, so there is nothing to fit")
@@ -135,7 +150,7 @@ def prepare(
         flat.get("offset"),
         sources.reshape(-1, 5),
         batch_shape,
-        None if dropped is None or batch_shape else ~dropped,
+        kept,
     )
 
 

@@ -111,12 +111,15 @@ class Design:
         by_memory = max(1 << 21, self.n_rows * self.n_dense // 32) // max(self.size, 1) ** 2
         return max(1, min(by_work + by_work % 2 * (by_work > 1), max(by_memory, 2)))
 
+    @property
+    def chunks(self) -> list[slice]:
+        return threads.split(self.n_rows, -(-self.n_rows // self.n_chunks))
+
     def over_chunks(self, task: Callable[[Rows], Result]) -> list[Result]:
         def on_rows(chunk: slice) -> Result:
             return task(Rows(self.kernel, 0, self.centre, chunk.start, chunk.stop))
 
-        chunks = threads.split(self.n_rows, -(-self.n_rows // self.n_chunks))
-        return threads.run(on_rows, chunks, self.workers)
+        return threads.run(on_rows, self.chunks, self.workers)
 
     def product(self, coef: Floats, *, exact: bool = False) -> Floats:
         """X coef. If `exact`, cancellation among the terms costs no accuracy."""

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy.sparse
@@ -11,6 +11,9 @@ import scipy.sparse
 from estimand._core import checks
 from estimand._core.typing import Array, Data, Flags, Floats, Indices
 from estimand.regression.design import Design, Indexed
+
+if TYPE_CHECKING:
+    from estimand.regression.formula import Formula
 
 INTERCEPT = "intercept"
 _SPARSE: Any = scipy.sparse.sparray | scipy.sparse.spmatrix
@@ -30,6 +33,9 @@ class Encoding:
     levels: dict[Any, list[Any] | None] | None = None
     # The columns of a sparse matrix that are full enough to be stored densely.
     dense: Flags | None = None
+    formula: "Formula | None" = None
+    # The column of the data that was named as the offset.
+    offset_column: str | None = None
 
     @cached_property
     def reported(self) -> Indices:
@@ -59,6 +65,8 @@ class Encoding:
     def terms(self) -> dict[str, list[str]]:
         """The names of the coefficients, grouped by the input that they belong to."""
         terms = {INTERCEPT: [INTERCEPT]} if self.intercept else {}
+        if self.formula is not None and self.formula.spec is not None:
+            return terms | self.formula.terms
         if self.levels is None:
             return terms | {f"x{j}": [f"x{j}"] for j in range(1, self.n_inputs + 1)}
         for name, levels in self.levels.items():
@@ -68,6 +76,11 @@ class Encoding:
             shown = None if levels is None else self._shown_levels(name)
             terms[label] = [label] if shown is None else [f"{label}[{level}]" for level in shown]
         return terms
+
+    def containing(self, term: str) -> list[str]:
+        """The interactions that a term is part of."""
+        factors = {} if self.formula is None else self.formula.factors
+        return [other for other in factors if factors[term] < factors[other]]
 
     @cached_property
     def names(self) -> list[str]:

@@ -33,6 +33,28 @@ class Estimate:
     separation: Separation | None = None
     reason: str = ""  # for a failure
 
+    def failed(self, reason: str) -> "Estimate":
+        return Estimate(
+            self.basis, self.coef * np.nan, self.inverse * np.nan, Status.FAILED, reason=reason
+        )
+
+    def combine(self, matrix: Floats) -> tuple[Floats, Floats]:
+        """Linear functions of the raw coefficients, and their covariance at a dispersion of 1.
+
+        A function of infinite coefficients may itself be finite, as a difference of two can be.
+        """
+        limits: Floats = np.zeros(len(matrix))
+        if self.separation is not None:
+            vectors = self.separation.null.vectors
+            products = matrix @ vectors
+            products[np.abs(products) <= 1e-10 * (np.abs(matrix) @ np.abs(vectors))] = 0
+            limits = self.separation.limits(products)
+        if self.aliased is not None:
+            limits[matrix[:, self.aliased.columns].any(axis=1)] = np.nan
+        rows = matrix @ (self.basis.to_raw * self.basis.active)
+        spoiled = np.where(limits == 0, 0, np.nan)
+        return rows @ self.coef + limits, rows @ self.inverse @ rows.T + spoiled + spoiled[:, None]
+
     @cached_property
     def limits(self) -> Floats:
         """For each raw column: 0 if its coefficient is finite, else an infinity or NaN."""
@@ -100,6 +122,22 @@ class Estimates:
         for fit, estimate in self.special.items():
             coefs[fit] = estimate.basis.to_raw @ estimate.coef + estimate.limits
         return coefs[:, columns]
+
+    def combine(self, matrix: Floats) -> tuple[Floats, Floats]:
+        """`Estimate.combine` for each fit."""
+        rows = matrix - matrix[:, :1] * self.centres[:, None]
+        values = (rows @ self.coefs[:, :, None])[:, :, 0]
+        covariances = rows @ self.inverses @ rows.swapaxes(1, 2)
+        for fit, estimate in self.special.items():
+            values[fit], covariances[fit] = estimate.combine(matrix)
+        return values, covariances
+
+    def traces(self, penalty: Floats) -> Floats:
+        """The degrees of freedom that a penalty takes from each fit."""
+        traces: Floats = np.einsum("fij,ij->f", self.inverses, penalty)
+        for fit, estimate in self.special.items():
+            traces[fit] = np.sum(estimate.inverse * np.asarray(estimate.basis.penalty(penalty)))
+        return traces
 
     def _intercept_rows(self) -> tuple[Floats, Floats]:
         """The raw intercept's covariance with the centred coefficients, and its variance."""

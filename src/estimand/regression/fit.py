@@ -1,156 +1,71 @@
 """The result of fitting a generalized linear model."""
 
-import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
+from estimand._core import checks
 from estimand._core.errors import warn
-from estimand._core.results import Table
+from estimand._core.results import Interval, Table
 from estimand._core.typing import Array, Data, Floats, Values
-from estimand.families import Family, Link
-from estimand.regression import prediction
-from estimand.regression.coefficients import Coefficients
-from estimand.regression.encoding import Encoding
-from estimand.regression.estimate import Estimates, Status
+from estimand.families import Family, NegativeBinomial
+from estimand.regression import anova, sandwich
+from estimand.regression.base_fit import RegressionFit
+from estimand.regression.boundary import walls_of
+from estimand.regression.hypotheses import LinearTest
 from estimand.regression.irls import Model
-from estimand.regression.solving import describe
+from estimand.regression.restriction import Restrictor
+from estimand.regression.row_state import RESIDUALS, RowState
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class GLMFit(Coefficients):
+class GLMFit(RegressionFit):
     """A fitted generalized linear model, or a batch of them; made by `glm`.
 
-    In a batch every attribute gains the batch's leading axes, and ``fit[i]`` is a single fit.
-    A fit refers to its data without copying it. Pickling leaves the data and `fitted` behind.
+    See `RegressionFit` for batches, pickling, and what all fits have.
 
     Attributes
     ----------
     family : Family
-    link : Link
-    batch_shape : tuple of int
-        Empty for a single fit.
+    firth : bool
+        Whether the fit has Firth's correction.
     """
 
     family: Family
-    link: Link
-    batch_shape: tuple[int, ...]
-    _encoding: Encoding
-    _estimates: Estimates
-    _totals: Array
-    # The degrees of freedom that a penalty takes from each fit.
-    _shrinkage: Floats | None
-    _has_offset: bool
-    _model: Model | None
-    _fitted: Floats | None
-
-    def _shaped(self, values: Array) -> Values:
-        """From one row for each fit to the batch's shape, or to a plain number."""
-        if self.batch_shape:
-            return values.reshape(self.batch_shape + values.shape[1:])
-        return values[0] if values.ndim > 1 else values.item()
-
-    def __getitem__(self, index: int | tuple[int, ...]) -> Self:
-        flat = np.arange(math.prod(self.batch_shape)).reshape(self.batch_shape)[index]
-        if flat.ndim:
-            raise IndexError(f"give one index for each of the batch's axes, {self.batch_shape}")
-        return self._pick(int(flat))
+    firth: bool = False
+    _penalty: Floats | None = field(default=None, metadata={"by_fit": False})
+    # An estimated negative binomial theta and its standard error.
+    _thetas: Floats | None = None
 
     def _pick(self, fit: int) -> Self:
-        one = slice(fit, fit + 1)
-        return replace(
-            self,
-            batch_shape=(),
-            _estimates=self._estimates.pick(fit),
-            _totals=self._totals[one],
-            _shrinkage=None if self._shrinkage is None else self._shrinkage[one],
-            _model=None if self._model is None else self._model.pick(fit),
-            _fitted=None if self._fitted is None else self._fitted[one],
-        )
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_model": None, "_fitted": None}
+        single = super()._pick(fit)
+        if self._thetas is None or np.isnan(self._thetas[fit, 0]):
+            return single
+        return replace(single, family=NegativeBinomial(self._thetas[fit, 0]))
 
     @property
-    def names(self) -> list[str]:
-        return list(self._encoding.names)
+    def _free_dispersion(self) -> bool:
+        return self.family.estimates_dispersion
 
     @cached_property
-    def coef(self) -> Floats:
-        return np.asarray(self._shaped(self._estimates.raw_coefs(self._encoding.reported)))
-
-    @cached_property
-    def se(self) -> Floats:
-        errors = self._estimates.unit_errors(self._encoding.reported)
-        if self.family.estimates_dispersion:
-            errors *= np.sqrt(self._dispersions)[:, None]
-        return np.asarray(self._shaped(errors))
-
-    @cached_property
-    def cov(self) -> Floats:
-        matrices = self._estimates.unit_covariances(self._encoding.reported)
-        return np.asarray(self._shaped(matrices * self._dispersions[:, None, None]))
-
-    @property
-    def fitted(self) -> Floats:
-        """The fitted mean of each row."""
-        if self._fitted is None:
-            raise ValueError("a pickled fit leaves its data behind; use predict(X) for its means")
-        return np.asarray(self._shaped(self._fitted))
-
-    @cached_property
-    def status(self) -> Values:
-        """One of "converged", "separated", "boundary" and "failed"."""
-        if not self.batch_shape:
-            return self._estimates[0].status
-        statuses = np.full(len(self._totals), Status.CONVERGED.value)
-        for fit, estimate in self._estimates.special.items():
-            statuses[fit] = estimate.status.value
-        return self._shaped(statuses)
-
-    @cached_property
-    def _ranks(self) -> Array:
-        ranks = np.full(len(self._totals), len(self._encoding.reported))
-        for fit, estimate in self._estimates.special.items():
-            ranks[fit] -= 0 if estimate.aliased is None else len(estimate.aliased.columns)
-        return ranks
-
-    @property
     def _edfs(self) -> Array:
-        return self._ranks if self._shrinkage is None else self._ranks - self._shrinkage
-
-    @cached_property
-    def _residual_dfs(self) -> Array:
-        return np.asarray(self._totals["count"].astype(np.int64) - self._edfs)
+        if self._penalty is None:
+            return self._ranks
+        return np.asarray(self._ranks - self._estimates.traces(self._penalty))
 
     @cached_property
     def _dispersions(self) -> Floats:
-        if not self.family.estimates_dispersion:
+        if not self._free_dispersion:
             return np.ones(len(self._totals))
         df = self._residual_dfs
         return np.asarray(self._totals["pearson"] / np.where(df > 0, df, np.nan))
 
     @property
-    def rank(self) -> Values:
-        """The number of coefficients that are not aliased."""
-        return self._shaped(self._ranks)
-
-    @property
     def edf(self) -> Values:
         """The effective number of coefficients: `rank`, or less under a penalty."""
         return self._shaped(self._edfs)
-
-    @property
-    def n_obs(self) -> Values:
-        """The number of observations with positive weight, counting frequencies."""
-        return self._shaped(self._totals["count"].astype(np.int64))
-
-    @property
-    def df_resid(self) -> Values:
-        """`n_obs` less `edf`."""
-        return self._shaped(self._residual_dfs)
 
     @property
     def n_iterations(self) -> Values:
@@ -173,66 +88,154 @@ class GLMFit(Coefficients):
         return self._shaped(self._dispersions)
 
     @property
+    def theta(self) -> Values:
+        """The negative binomial family's theta, given or estimated."""
+        if self._thetas is not None:
+            return self._shaped(self._thetas[:, 0])
+        if not isinstance(self.family, NegativeBinomial):
+            raise AttributeError(f"the {self.family.name} family has no theta")
+        return self.family.theta
+
+    @property
+    def theta_se(self) -> Values:
+        """The standard error of an estimated `theta`."""
+        if self._thetas is None:
+            raise AttributeError("theta was not estimated")
+        return self._shaped(self._thetas[:, 1])
+
+    @property
     def loglik(self) -> Values:
-        """The log-likelihood, constants included; NaN for a quasi-family."""
+        """The log-likelihood, constants included; NaN for a family that has none."""
         totals = (self._totals[name] for name in ("deviance", "saturated", "count", "weight"))
         return self._shaped(self.family.loglik(*totals))
 
     @property
+    def _n_parameters(self) -> Values:
+        return self.edf + self._free_dispersion + (self._thetas is not None)
+
+    @property
+    def aic(self) -> Values:
+        """Akaike's criterion. An estimated dispersion or theta counts as a parameter."""
+        return 2 * self._n_parameters - 2 * self.loglik
+
+    @property
+    def bic(self) -> Values:
+        """Schwarz's criterion."""
+        return np.log(self.n_obs) * self._n_parameters - 2 * self.loglik
+
+    @property
     def _wald_df(self) -> Values:
-        if self.family.estimates_dispersion:
+        if self._free_dispersion:
             return self.df_resid
         return self._shaped(np.full(len(self._totals), np.inf))
 
     def _testable(self) -> Values:
-        if not self.family.estimates_dispersion:
+        if not self._free_dispersion:
             return True
         exact = self._totals["pearson"] <= 1e-30 * self._totals["magnitude"]
         if exact.any():
             warn("the model fits exactly, and no test is possible without residual variance")
         return self._shaped(~exact)
 
-    def predict(self, X: Data = None, offset: Data = None, *, scale: str = "response") -> Floats:
-        """The mean at new rows, encoded as the fit's own were.
+    def _to_means(self, eta: Floats, ends: Interval) -> Interval:
+        for wall in walls_of(self.family, self.link):
+            clip = np.maximum if wall.inward > 0 else np.minimum
+            outside = wall.inward * (eta - wall.eta) < 0
+            ends = Interval(*(np.where(outside, np.nan, clip(end, wall.eta)) for end in ends))
+        return super()._to_means(eta, ends)
+
+    def _state(self) -> RowState:
+        """A single fit's rows, once its data are seen to be unchanged."""
+        model = Model(self._held_data(), self.family, self.link, self._penalty)
+        return RowState(model, self._estimates[0], np.asarray(self._fitted)[0], self._totals[0])
+
+    def _checked_model(self) -> Model:
+        return self._state().model
+
+    def _linearise(self) -> sandwich.Linearisation:
+        return self._state().linearisation()
+
+    def residuals(self, kind: str = "deviance") -> Floats:
+        """The residual of one observation in each row.
 
         Parameters
         ----------
-        X : array_like, data frame or sparse matrix
-            As in the fit. Leading axes broadcast against a batch's.
-        offset : array_like, optional
-            Required if the fit had one.
-        scale : {"response", "link"}
-            Whether to give the mean or the linear predictor.
-
-        Returns
-        -------
-        ndarray
-            After separation, the limit; NaN where the data do not determine one.
+        kind : {"deviance", "pearson", "response", "working", "standardized"}
+            The last is Pearson's over ``sqrt(dispersion * (1 - leverage))``.
         """
-        rows = prediction.NewRows(X, offset, self._encoding, self._has_offset, self.batch_shape)
-        return prediction.on_scale(scale, self.link, rows.linear_predictor(self._estimates))
+        kind = checks.option("kind", kind, RESIDUALS)
+        shape = (self._held_data().design.n_rows,)
+        return self._each(lambda fit: fit._state().residuals(kind, fit.dispersion), shape)
+
+    def leverage(self) -> Floats:
+        """The diagonal of the hat matrix, for one observation in each row."""
+        shape = (self._held_data().design.n_rows,)
+        return self._each(lambda fit: fit._linearise().leverage(), shape)
+
+    def cooks_distance(self) -> Floats:
+        """How far leaving out one observation of each row moves the fit, to first order."""
+
+        def single(fit: GLMFit) -> Floats:
+            state = fit._state()
+            odds = state.linearisation().leverage() / state.slack
+            return np.asarray(state.residuals("standardized", fit.dispersion) ** 2 * odds / fit.edf)
+
+        return self._each(single, (self._held_data().design.n_rows,))
+
+    def _restrictor(self) -> Restrictor:
+        return Restrictor(self._state(), self.firth)
+
+    def _profile_interval(self, confidence_level: float) -> Interval:
+        def single(fit: GLMFit) -> Floats:
+            return fit._restrictor().profile(fit.coef, fit.se, fit.dispersion, confidence_level)
+
+        return Interval(*np.moveaxis(self._each(single, (2, len(self.names))), -2, 0))
+
+    def _restricted_test(self, hypothesis: Data, value: Data, by_score: bool) -> LinearTest:
+        matrix, values = self._restrictions(hypothesis, value)
+        raw = self._on_raw_columns(matrix)
+        results = self._each(lambda fit: fit._restrictor().test(raw, values, by_score), (2,))
+        statistic, df = np.moveaxis(results, -1, 0)
+        statistic = np.where(self._testable(), statistic, np.nan) / self.dispersion
+        return LinearTest.from_chi_square(
+            statistic, np.nan_to_num(df).astype(int)[()], self._wald_df
+        )
+
+    def likelihood_ratio_test(self, hypothesis: Data, value: Data = 0) -> LinearTest:
+        """The rise in deviance under ``hypothesis @ coef == value``; see `wald_test`.
+
+        Unlike Wald's test it remains valid under separation. Any penalty is part of the deviance.
+        """
+        return self._restricted_test(hypothesis, value, by_score=False)
+
+    def score_test(self, hypothesis: Data, value: Data = 0) -> LinearTest:
+        """Rao's test of ``hypothesis @ coef == value``, at the restricted fit; see `wald_test`."""
+        return self._restricted_test(hypothesis, value, by_score=True)
+
+    def anova(self, kind: str = "sequential") -> Table:
+        """The analysis of deviance by term, with chi-square or F tests.
+
+        Parameters
+        ----------
+        kind : {"sequential", "marginal"}
+            Each term after the earlier ones (type I), or after all that do not contain it (II).
+        """
+        kind = checks.option("kind", kind, ("sequential", "marginal"))
+        if self.batch_shape:
+            raise ValueError("an analysis of deviance is of one fit; index the batch first")
+        dispersion = self.dispersion if self._testable() else np.nan
+        residual = (self.df_resid, self.deviance)
+        return anova.table(self._restrictor(), kind, dispersion, self._wald_df, residual)
 
     def _title(self) -> str:
-        return f"Generalized linear model: {self.family.name} family, {self.link.name} link"
+        extras = ", penalised" * (self._penalty is not None) + ", Firth's correction" * self.firth
+        return f"{self.family.name} family, {self.link.name} link{extras}"
 
     def _figures(self) -> list[str]:
+        likelihood = f"log-likelihood {self.loglik:.7g}, AIC {self.aic:.7g}, "
         return [
-            f"deviance {self.deviance:.6g} on {self.df_resid:.10g} degrees of freedom, "
+            f"deviance {self.deviance:.6g} on {round(self.df_resid, 2)} degrees of freedom, "
             f"null deviance {self.null_deviance:.6g}",
-            f"dispersion {self.dispersion:.6g}, log-likelihood {self.loglik:.7g}, "
+            f"dispersion {self.dispersion:.6g}, {likelihood * self.family.has_likelihood}"
             f"{self.n_obs} observations",
         ]
-
-    def summary(self, *, confidence_level: float = 0.95) -> Table:
-        """The coefficients with their errors, tests and intervals, and the fit's main figures."""
-        notes = []
-        if not self.batch_shape:
-            notes = self._figures() + describe(self._estimates[0], self._encoding)
-        return self._table(self._title(), notes, confidence_level)
-
-    def __repr__(self) -> str:
-        state = f"batch_shape={self.batch_shape}" if self.batch_shape else self.status
-        return (
-            f"{type(self).__name__}({self.family.name}, {self.link.name} link, "
-            f"{len(self.names)} coefficients, {state})"
-        )

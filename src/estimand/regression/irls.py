@@ -79,6 +79,7 @@ def run_irls(
     choose_centre: bool = False,
     start: Floats | None = None,
     patient: bool = False,
+    linear: bool = False,
 ) -> Run:
     """Fit every model of the batch on `design`, which may be in another basis than the data's."""
     n_fits, size = len(model.data.sources), design.size
@@ -95,7 +96,15 @@ def run_irls(
 
     def fit(fits: slice) -> None:
         model.fitter(design, active, penalty).fit(
-            *(fits.start, fits.stop, intercept, choose_centre and intercept, start, patient),
+            *(
+                fits.start,
+                fits.stop,
+                intercept,
+                choose_centre and intercept,
+                start,
+                patient,
+                linear,
+            ),
             *(run.centres, run.coefs, run.inverses, run.fitted, totals, run.outcomes),
         )
 

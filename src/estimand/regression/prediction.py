@@ -7,7 +7,6 @@ import numpy as np
 from estimand._core import checks
 from estimand._core.errors import warn
 from estimand._core.typing import Data, Floats
-from estimand.families import Link
 from estimand.regression.data import row_values
 from estimand.regression.encoding import Encoding, Predictors
 from estimand.regression.estimate import Estimates, Status
@@ -24,6 +23,15 @@ class NewRows:
         had_offset: bool,
         batch_shape: tuple[int, ...],
     ) -> None:
+        if encoding.formula is not None:
+            from estimand.regression.formula import as_frame
+
+            frame = as_frame(X)
+            if offset is None and encoding.offset_column in frame.columns:
+                offset = encoding.offset_column
+            if isinstance(offset, str):
+                offset = frame.get_column(offset).to_numpy()
+            X = encoding.formula.columns(X)
         if offset is None and had_offset:
             raise ValueError("the fit had an offset, so predictions need one too; pass offset=")
         predictors = Predictors(X, like=encoding)
@@ -56,8 +64,11 @@ class NewRows:
             )
         return eta.reshape(self.shape) + self.offset
 
-
-def on_scale(scale: str, link: Link, eta: Floats) -> Floats:
-    if checks.option("scale", scale, ("response", "link")) == "link":
-        return eta
-    return np.asarray(link.inverse(eta))
+    def variances(self, estimates: Estimates) -> Floats:
+        """Of the linear predictors, at a dispersion of 1."""
+        out = np.empty((self.pairs.size // 2, self.design.n_rows))
+        for row, (fit, which) in enumerate(self.pairs.reshape(-1, 2)):
+            estimate, raw = estimates[fit], self.design.pick(which)
+            forms = estimate.basis.design(raw).quadratic_forms(estimate.inverse)
+            out[row] = np.where(estimate.row_limits(raw) == 0, np.maximum(forms, 0), np.nan)
+        return out.reshape(self.shape)

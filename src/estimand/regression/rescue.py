@@ -18,6 +18,10 @@ from estimand.regression.irls import Model, Run
 from estimand.regression.separation import Separation, separated_rows
 from estimand.regression.workspace import Workspace
 
+INFEASIBLE = "no coefficients were found that keep every mean in the family's range"
+NO_OPTIMUM = "the iteration found no optimum; the likelihood may have none"
+NO_WEIGHT = "no observation has a positive weight"
+
 
 class Rescued(NamedTuple):
     estimate: Estimate
@@ -45,6 +49,14 @@ def rescue(model: Model, order: Indices) -> Rescued:
     return _Rescue(model, order).solve()
 
 
+def failure(space: Workspace, totals: Array, reason: str) -> Rescued:
+    size = space.design.size
+    estimate = Estimate(space.basis, np.zeros(size), np.zeros((size, size))).failed(reason)
+    for name in {"deviance", "pearson", "objective"}.intersection(totals.dtype.names or ()):
+        totals[name] = np.nan
+    return Rescued(estimate, np.full(space.design.n_rows, np.nan), totals)
+
+
 class _Rescue:
     def __init__(self, model: Model, order: Indices) -> None:
         self.model, self.raw = model, model.data.design
@@ -68,7 +80,7 @@ class _Rescue:
 
     def solve(self) -> Rescued:
         if not self.model.data.counts().any():
-            return self._failure(self.space.run(), "no observation has a positive weight")
+            return failure(self.space, self.space.run().totals[0], NO_WEIGHT)
         while True:
             run = self.space.run()
             if self._is_interior(run):
@@ -78,13 +90,8 @@ class _Rescue:
             if (rescued := self._persevere(run)) is not None:
                 return rescued
             if not self._separate(run.coefs[0], suspects_only=False):
-                infeasible = run.outcomes[0] == Outcome.INFEASIBLE
-                return self._failure(
-                    run,
-                    "no coefficients were found that keep every mean in the family's range"
-                    if infeasible
-                    else "the iteration found no optimum; the likelihood may have none",
-                )
+                reason = INFEASIBLE if run.outcomes[0] == Outcome.INFEASIBLE else NO_OPTIMUM
+                return failure(self.space, run.totals[0], reason)
 
     def _is_interior(self, run: Run) -> bool:
         if run.outcomes[0] != Outcome.CONVERGED:
@@ -135,7 +142,7 @@ class _Rescue:
             if not np.isfinite(weights).all():
                 return None
             better, lost = conditioned(model, order, weights, smallest_pivot)
-            if len(lost.columns):
+            if lost:
                 return None
             space, run = better, better.run(better.coef_like(space, coef))
             if run.outcomes[0] in (Outcome.DIVERGING, Outcome.STUCK):
@@ -156,8 +163,7 @@ class _Rescue:
             outward = rows * self.signs[self.separated, None]
             separation = Separation.of(self.null, outward[outward.any(axis=1)], self.runaway)
             status = Status.SEPARATED
-        aliased = self.aliased if len(self.aliased.columns) else None
-        return Estimate(self.space.basis, coef, inverse, status, aliased, separation)
+        return Estimate(self.space.basis, coef, inverse, status, self.aliased or None, separation)
 
     def _with_limits(self, estimate: Estimate, fitted: Floats) -> Floats:
         """Put in the means of rows that the finite coefficients do not speak for."""
@@ -191,10 +197,3 @@ class _Rescue:
         estimate = self._estimate(coef, np.full((len(coef), len(coef)), np.nan), Status.BOUNDARY)
         fitted = self._with_limits(estimate, np.where(held, held_at, terms.mean))
         return Rescued(estimate, fitted, run.totals[0])
-
-    def _failure(self, run: Run, reason: str) -> Rescued:
-        size = self.space.design.size
-        nothing = np.full((size, size), np.nan)
-        estimate = Estimate(self.space.basis, nothing[0], nothing, Status.FAILED, reason=reason)
-        run.totals["deviance"] = run.totals["pearson"] = np.nan
-        return Rescued(estimate, np.full(self.raw.n_rows, np.nan), run.totals[0])

@@ -1,5 +1,6 @@
 """From a model, or a batch, to its estimates: the kernel first, then care where it is needed."""
 
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
 from typing import NamedTuple
@@ -8,7 +9,8 @@ import numpy as np
 
 from estimand._core import threads
 from estimand._core.errors import ConvergenceError, warn
-from estimand._core.typing import Array, Floats
+from estimand._core.progress import Progress
+from estimand._core.typing import Array, Floats, Indices
 from estimand.regression.boundary import near_wall, walls_of
 from estimand.regression.design import Design
 from estimand.regression.encoding import Encoding
@@ -23,26 +25,81 @@ class Solution(NamedTuple):
     totals: Array
 
 
-def solve(model: Model) -> Solution:
+def solve(
+    model: Model,
+    start: Floats | None = None,
+    *,
+    order: Indices | None = None,
+    linear: bool = False,
+) -> Solution:
+    """Fit the raw columns `order`, by default all; `start` is from another fit on this design."""
     data, design = model.data, model.data.design
+    order = data.encoding.reported if order is None else order
     active = np.zeros(design.size, dtype=bool)
-    active[data.encoding.reported] = True
+    active[order] = True
     with threads.serial_blas if design.size > 16 else nullcontext():
-        run = run_irls(model, design, active, model.penalty, choose_centre=True)
+        run = run_irls(
+            model, design, active, model.penalty, choose_centre=True, start=start, linear=linear
+        )
     estimates = Estimates(design.n_dense, active, run.centres, run.coefs, run.inverses)
     solution = Solution(estimates, run.fitted, run.totals)
 
+    if model.family.estimates_dispersion:
+        _require_representable(data.y, run.totals["null_deviance"])
     troubled = run.outcomes != 0
     if walls_of(model.family, model.link):
         troubled |= near_wall(model, run.fitted)
     if troubled.any():
         data.predictors.require_finite()
-        with threads.serial_blas:
-            for fit in np.flatnonzero(troubled).tolist():
-                store(solution, fit, rescue(model.pick(fit), data.encoding.reported))
+        for_each(
+            model,
+            np.flatnonzero(troubled),
+            lambda fit: store(solution, fit, rescue(model.pick(fit), order)),
+        )
     if design.intercept and np.isnan(run.totals["null_deviance"]).any():
         for fit in np.flatnonzero(np.isnan(run.totals["null_deviance"])).tolist():
             run.totals["null_deviance"][fit] = _null_deviance(model.pick(fit))
+    return solution
+
+
+def _require_representable(y: Floats, null_deviances: Floats) -> None:
+    if not ((null_deviances > 1e-270) & (null_deviances < 1e300)).all():
+        size = np.abs(y).max()
+        if size > 1e100 or 0 < size < 1e-100:
+            raise ValueError(
+                f"with responses of size {size:.0e} the deviance is outside the range of floating "
+                "point; rescale y"
+            )
+
+
+def for_each(model: Model, fits: Indices, action: Callable[[int], object]) -> None:
+    """Act on some fits of a batch, one at a time."""
+    with threads.serial_blas, Progress("fits", len(fits), model.progress) as bar:
+        for fit in fits.tolist():
+            action(fit)
+            bar.advance()
+
+
+def solve_each(
+    model: Model, method: Callable[[Model], Rescued], totals: "np.dtype[np.void]"
+) -> Solution:
+    """Fit a batch by a method for single models."""
+    data, size = model.data, model.data.design.size
+    n_fits = len(data.sources)
+    data.predictors.require_finite()
+    estimates = Estimates(
+        data.design.n_dense,
+        np.isin(np.arange(size), data.encoding.reported),
+        np.zeros((n_fits, size)),
+        np.zeros((n_fits, size)),
+        np.broadcast_to(0.0, (n_fits, size, size)),
+    )
+    solution = Solution(estimates, np.empty((n_fits, data.design.n_rows)), np.empty(n_fits, totals))
+
+    def fit_one(fit: int) -> None:
+        estimates.special[fit], solution.fitted[fit], solution.totals[fit] = method(model.pick(fit))
+
+    for_each(model, np.arange(n_fits), fit_one)
     return solution
 
 

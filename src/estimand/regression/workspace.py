@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from estimand._core.typing import Floats
-from estimand.regression._newton import Outcome, Pass, PythonProblem
+from estimand.regression._newton import TOLERANCE, Outcome, Pass, PythonProblem
 from estimand.regression.conditioning import Basis
 from estimand.regression.design import Design
 from estimand.regression.irls import Model, Run, run_irls
@@ -24,7 +24,9 @@ class Minimum(NamedTuple):
     iterations: int
 
 
-def minimise(objective: Objective, start: Floats, iterations: int = 200) -> Minimum:
+def minimise(
+    objective: Objective, start: Floats, iterations: int = 200, tolerance: float = TOLERANCE
+) -> Minimum:
     """The library's Newton loop on an objective written in Python."""
     size = len(start)
     coef, inverse = np.array(start), np.full((size, size), np.nan)
@@ -33,7 +35,7 @@ def minimise(objective: Objective, start: Floats, iterations: int = 200) -> Mini
         return Minimum(bool(np.isfinite(value)), coef, value, inverse, 0)
     problem = PythonProblem(objective, np.ones(size, dtype=np.uint8))
     with np.errstate(all="ignore"):
-        converged = problem.minimise(coef, iterations, inverse) == Outcome.CONVERGED
+        converged = problem.minimise(coef, tolerance, iterations, inverse) == Outcome.CONVERGED
     return Minimum(converged, coef, problem.objective, inverse, problem.iterations)
 
 

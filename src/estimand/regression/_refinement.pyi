@@ -1,0 +1,13 @@
+from estimand._core.typing import Floats
+from estimand.regression._irls import Likelihood
+
+def sum_residuals(
+    likelihood: Likelihood,
+    first: int,
+    start: int,
+    stop: int,
+    centres: Floats,
+    coefs: Floats,
+    fitted: Floats,
+    out: Floats,
+) -> None: ...
