@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -115,3 +116,10 @@ def assert_follows(draws, cdf):
         below = cdf(draws) < level
         error = np.sqrt(level * (1 - level) / es.ess(below, method="mean"))
         assert abs(below.mean() - level) < 4 * error < 0.08
+
+
+def quietly(call, *args, **options):
+    """Call without the library's warnings, where another test covers them."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", es.EstimandWarning)
+        return call(*args, **options)

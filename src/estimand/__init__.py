@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from estimand import bayes, empirical, families, regression, resampling, sampling, smoothing
     from estimand.bayes import glm_posterior
     from estimand.empirical import ecdf, order_statistics, quantile
-    from estimand.regression import glm, lm
+    from estimand.regression import glm, lm, nonlinear_least_squares, quantile_regression
     from estimand.resampling import bootstrap
     from estimand.sampling import accept_reject, ess, metropolis_hastings, rhat
     from estimand.smoothing import smoothing_spline
@@ -32,8 +32,10 @@ __all__ = [
     "glm_posterior",
     "lm",
     "metropolis_hastings",
+    "nonlinear_least_squares",
     "order_statistics",
     "quantile",
+    "quantile_regression",
     "regression",
     "resampling",
     "rhat",
@@ -48,7 +50,7 @@ _SUBJECTS = {
     "bayes": ["glm_posterior"],
     "empirical": ["ecdf", "order_statistics", "quantile"],
     "families": [],
-    "regression": ["glm", "lm"],
+    "regression": ["glm", "lm", "nonlinear_least_squares", "quantile_regression"],
     "resampling": ["bootstrap"],
     "sampling": ["accept_reject", "ess", "metropolis_hastings", "rhat"],
     "smoothing": ["smoothing_spline"],

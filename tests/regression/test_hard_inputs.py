@@ -1,7 +1,5 @@
 """Aliasing, separation and boundaries."""
 
-import warnings
-
 import mpmath as mp
 import numpy as np
 import pytest
@@ -10,15 +8,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import estimand as es
 
-from support import simulate_glm
+from support import quietly, simulate_glm
 
 INF, NAN = np.inf, np.nan
-
-
-def quietly(call, *args, **options):
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", es.EstimandWarning)
-        return call(*args, **options)
 
 
 def test_aliased_column():

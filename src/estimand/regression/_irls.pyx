@@ -81,6 +81,17 @@ cdef class Likelihood:
             data.offset = &self.offset[source[4], 0]
         return data
 
+    def saturated(self):
+        """The first model's sum of saturated log-likelihood terms."""
+        cdef double sums[HEADER]
+        cdef Sweep sweep
+        memset(sums, 0, sizeof(sums))
+        memset(&sweep, 0, sizeof(sweep))
+        sweep.summary = True
+        if self.add_rows(&sweep, 0, self.design.n_rows, sums):
+            raise MemoryError
+        return sums[<int>SATURATED]
+
     cdef int add_rows(
         self, const Sweep* sweep, Py_ssize_t start, Py_ssize_t stop, double* sums
     ) noexcept nogil:

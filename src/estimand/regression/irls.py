@@ -114,3 +114,19 @@ def run_irls(
         tasks = threads.split(n_fits, WORK_PER_TASK // (5 * design.work + size**3 + 20_000))
         threads.run(fit, tasks, design.workers, "fits" if model.progress else None)
     return run
+
+
+def saturated_loglik(family: Family, y: Floats, weights: Floats) -> float:
+    """The kernel's sum of saturated terms, as `Family.loglik` takes it."""
+    likelihood = _irls.Likelihood(
+        Design(len(y), True, []).kernel,
+        *(family.kernel(), LINKS["identity"].kernel(), False),
+        *(
+            y[None],
+            np.ascontiguousarray(weights)[None],
+            None,
+            None,
+            np.zeros((1, 5), dtype=np.intp),
+        ),
+    )
+    return likelihood.saturated()

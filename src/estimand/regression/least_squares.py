@@ -18,6 +18,7 @@ from estimand.regression.fit import GLMFit
 from estimand.regression.generalized import announced
 from estimand.regression.hypotheses import LinearTest
 from estimand.regression.irls import Model
+from estimand.regression.losses import checked_scale
 from estimand.regression.refinement import refine
 from estimand.regression.solving import solve
 
@@ -161,8 +162,7 @@ def lm(
     >>> fit.coef.round(4), round(fit.r2, 4)
     (array([1.2857, 0.8857]), 0.7845)
     """
-    if sigma is not None and not 0 < (sigma := checks.number("sigma", sigma)) < np.inf:
-        raise ValueError(f"sigma must be positive and finite, not {sigma}")
+    sigma = checked_scale("sigma", sigma)
     family, link = FAMILIES["gaussian"], LINKS["identity"]
     given = prepare(
         X,

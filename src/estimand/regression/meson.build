@@ -1,2 +1,2 @@
 scalar_kernels += ['regression/_newton']
-vector_kernels += ['regression/_design', 'regression/_irls', 'regression/_products', 'regression/_refinement']
+vector_kernels += ['regression/_design', 'regression/_irls', 'regression/_products', 'regression/_refinement', 'regression/_simplex']

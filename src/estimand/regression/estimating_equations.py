@@ -1,0 +1,309 @@
+"""Generalized estimating equations, for repeated measurements of subjects."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from estimand._core import checks
+from estimand._core.errors import ConvergenceError, warn
+from estimand._core.typing import Data, Floats, Indices, Values
+from estimand.families import Family, Link, as_family, as_link
+from estimand.regression import correlations, residual_fit
+from estimand.regression.base_fit import common_fields
+from estimand.regression.correlations import Correlation, Panel
+from estimand.regression.data import RegressionData, prepare
+from estimand.regression.estimate import Estimate, Status
+from estimand.regression.irls import Model
+from estimand.regression.rescue import Rescued, failure
+from estimand.regression.residual_fit import ResidualFit
+from estimand.regression.sandwich import Linearisation, group_codes
+from estimand.regression.solving import solve, solve_each
+from estimand.regression.workspace import Workspace
+
+_ITERATIONS = 500
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class GEEFit(ResidualFit):
+    """The solution of generalized estimating equations, or a batch of them; made by `gee`.
+
+    `cov` is the sandwich over subjects, valid whatever the true correlation, and inference is by
+    the normal law. See `RegressionFit` for what all fits have.
+
+    Attributes
+    ----------
+    family : Family
+    n_subjects : int
+    """
+
+    family: Family
+    n_subjects: int
+    _structure: str
+    _parameters: Floats
+    _model_covs: Floats
+
+    @property
+    def correlation(self) -> Values:
+        """The working correlation: a number, or for "unstructured" and a fixed one, a matrix."""
+        return self._shaped(self._parameters)
+
+    @property
+    def dispersion(self) -> Values:
+        """Pearson's statistic over `df_resid`."""
+        return self._shaped(self._totals["scale"])
+
+    @property
+    def model_cov(self) -> Floats:
+        """The covariance of `coef` if the working correlation is the true one."""
+        return np.asarray(self._shaped(self._model_covs))
+
+    @property
+    def loglik(self) -> Values:
+        """NaN: the equations state no joint law."""
+        return self._shaped(np.full(len(self._totals), np.nan))
+
+    @property
+    def _wald_df(self) -> Values:
+        return self._shaped(np.full(len(self._totals), np.inf))
+
+    def _linearise(self) -> Linearisation:
+        raise ValueError("the covariance of a GEE fit is already the sandwich over its subjects")
+
+    def robust_cov(self, kind: str | None = None, cluster: Data = None) -> Floats:
+        """The same as `cov`; no other kind or clustering is offered."""
+        return self.cov if kind is None and cluster is None else super().robust_cov(kind, cluster)
+
+    def _title(self) -> str:
+        return (
+            f"estimating equations, {self.family.name} family, {self.link.name} link, "
+            f"{self._structure} correlation"
+        )
+
+    def _figures(self) -> list[str]:
+        alpha = f", correlation {self.correlation:.5g}" if np.ndim(self.correlation) == 0 else ""
+        return [
+            f"dispersion {self.dispersion:.6g}{alpha}, "
+            f"{self.n_obs} observations of {self.n_subjects} subjects"
+        ]
+
+
+class _Equations:
+    """The estimating equations at some coefficients, with the correlation estimated there."""
+
+    def __init__(self, space: Workspace, rows: Indices, correlation: Correlation, coef: Floats):
+        self.space, self.rows, self.correlation = space, rows, correlation
+        model, weights = space.model, space.model.data.total_weights()[rows]
+        self.eta = space.eta(coef)
+        self.terms = model.row_terms(self.eta)
+        self.valid = bool(np.isfinite(self.terms.deviance).all())
+        expected = self.terms.expected[rows]
+        self.roots = np.sqrt(weights * expected)
+        self.residuals = self.terms.score[rows] * np.sqrt(
+            weights / np.where(expected > 0, expected, np.inf)
+        )
+
+    def _spread(self, values: Floats) -> Floats:
+        """Standardised values, through the inverse correlation, as multipliers of the rows."""
+        spread = np.zeros(self.space.design.n_rows)
+        spread[self.rows] = self.roots * self.correlation.solve(values)
+        return spread
+
+    def solve(self) -> tuple[Floats, float]:
+        """Fisher's scoring step, and its squared length in standard errors."""
+        design, free = self.space.design, self.space.free_directions
+        rank = free.shape[1]
+        self.dispersion = float(self.residuals @ self.residuals / (len(self.rows) - rank))
+        self.correlation.update(self.residuals / np.sqrt(self.dispersion), rank)
+        information = [
+            design.transposed_product(self._spread(self.roots * design.product(column)[self.rows]))
+            for column in free.T
+        ]
+        self.bread = free @ np.linalg.inv(np.array(information) @ free) @ free.T
+        self.scores = self._spread(self.residuals)
+        score = design.transposed_product(self.scores)
+        step = self.bread @ score
+        return step, float(step @ score / self.dispersion)
+
+
+def _fit(model: Model, panel: Panel, structure: Any, extras: list[Any]) -> Rescued:
+    totals, start = residual_fit.new_totals(model), solve(model)
+    estimate, rows = start.estimates[0], np.flatnonzero(model.data.counts())
+    space = Workspace(model, estimate.basis)
+    extras.append(None)
+    if estimate.status != Status.CONVERGED:
+        return failure(space, totals, f"the fit under independence ended as {estimate.status}")
+    exact = start.totals["pearson"][0] <= 1e-30 * start.totals["magnitude"][0]
+    if exact or len(rows) <= estimate.basis.active.sum():
+        return failure(space, totals, "the model fits exactly, so residuals show no correlation")
+    used = Panel(panel.subjects[rows], panel.times[rows])
+    used.n_times = panel.n_times
+    correlation = (
+        correlations.ESTIMATED[structure](used)
+        if isinstance(structure, str)
+        else correlations.Fixed(used, structure)
+    )
+    noise = 1e-22 + 1e-29 * len(rows) * start.totals["magnitude"][0] / start.totals["pearson"][0]
+    try:
+        coef, equations = _iterate(space, rows, correlation, estimate.coef, noise)
+    except ConvergenceError as error:
+        return failure(space, totals, str(error))
+
+    sums = space.design.sums_by_group(equations.scores, panel.subjects, len(panel.sizes))
+    influence = sums @ equations.bread
+    n_subjects = np.count_nonzero(used.sizes)
+    cov = influence.T @ influence if n_subjects > 1 else np.full_like(equations.bread, np.nan)
+    result = Estimate(space.basis, coef, cov, Status.CONVERGED, estimate.aliased)
+    model_cov = result.report(equations.dispersion * equations.bread, model.data.encoding.reported)
+    extras[-1], totals["scale"] = (correlation.parameter, model_cov[1]), equations.dispersion
+    return Rescued(result, equations.terms.mean, totals)
+
+
+def _iterate(
+    space: Workspace, rows: Indices, correlation: Correlation, coef: Floats, noise: float
+) -> tuple[Floats, _Equations]:
+    """Scoring. There is no objective to control the steps, so they shrink if they oscillate."""
+    equations = _Equations(space, rows, correlation, coef)
+    length, previous, last_size = 1.0, np.zeros_like(coef), np.inf
+    for _ in range(_ITERATIONS):
+        step, size = equations.solve()
+        if size <= noise or last_size <= size < 1e4 * noise:
+            return coef, equations
+        if (
+            size > last_size / 2
+            and space.design.transposed_product(equations.scores) @ previous < 0
+        ):
+            length /= 2
+        previous, last_size, step = step, size, length * step
+        while not (equations := _Equations(space, rows, correlation, coef + step)).valid:
+            if not np.isfinite(step).all():
+                raise ConvergenceError("the estimating equations became singular")
+            step = step / 2
+        coef = coef + step
+    raise ConvergenceError("the estimating equations were not solved; try a simpler correlation")
+
+
+def _panel(subject: Data, time: Data, data: RegressionData, spaced: bool) -> Panel:
+    n = data.design.n_rows
+    subjects = group_codes("subject", subject, n, data.kept)
+    if time is None:
+        # Number the rows before any were dropped, so that a missing visit leaves a gap.
+        whole = data.kept is not None and len(subject) == len(data.kept)
+        labels = group_codes("subject", subject, len(subject), None) if whole else subjects
+        order, sizes = np.argsort(labels, kind="stable"), np.bincount(labels)
+        times = np.empty(len(labels), dtype=np.intp)
+        times[order] = np.arange(len(labels)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+        return Panel(subjects, times[data.kept] if whole else times)
+    values = checks.vector("time", checks.floats("time", time))
+    values = (
+        values[data.kept] if data.kept is not None and len(values) == len(data.kept) else values
+    )
+    times = group_codes("time", values, n, None)
+    if spaced:
+        whole = np.isfinite(values) & (values == np.floor(values))
+        checks.require(whole, "time", values, "an autoregression needs whole numbers")
+        times = (values - values.min()).astype(np.intp)
+        times //= np.gcd.reduce(times) or 1
+    panel = Panel(subjects, times)
+    earlier, later = panel.neighbours
+    if (repeated := times[earlier] == times[later]).any():
+        raise ValueError(
+            f"rows {earlier[repeated][0]} and {later[repeated][0]} have the same subject and time"
+        )
+    return panel
+
+
+def _fixed_matrix(correlation: Data, n_times: int) -> Floats:
+    matrix = checks.floats("correlation", correlation)
+    if matrix.shape != (n_times, n_times):
+        raise ValueError(
+            f"correlation must be {n_times} by {n_times}, for the occasions, not {matrix.shape}"
+        )
+    checks.require(np.isfinite(matrix), "correlation", matrix, "it must be finite")
+    if not np.allclose(np.diag(matrix), 1):
+        raise ValueError("correlation must have ones on its diagonal")
+    checks.covariance_factor("correlation", matrix)
+    return matrix
+
+
+def gee(
+    X: Data,
+    y: Data = None,
+    *,
+    subject: Data,
+    family: Family | str,
+    data: Data = None,
+    link: Link | str | None = None,
+    correlation: Data = "exchangeable",
+    time: Data = None,
+    weights: Data = None,
+    offset: Data = None,
+    intercept: bool = True,
+    nan_policy: str = "raise",
+    workers: int | None = None,
+    progress: bool = True,
+) -> GEEFit:
+    """Fit a marginal regression to rows that are dependent within subjects.
+
+    Parameters
+    ----------
+    X, y, data, family, link, weights, offset, intercept, nan_policy, workers, progress
+        As for `glm`. The family gives only the variance function.
+    subject : array_like or str
+        A label for each row. Rows may come in any order, and subjects may differ in size.
+    correlation : {"exchangeable", "independent", "ar1", "unstructured"} or array_like
+        The working correlation to estimate, or a fixed matrix over the sorted distinct times.
+    time : array_like or str, optional
+        The occasion of each row; by default its position within its subject. For "ar1" these are
+        whole numbers, and the unit of lag is the greatest common divisor of their differences.
+
+    Returns
+    -------
+    GEEFit
+
+    Examples
+    --------
+    >>> y = [1, 2, 4, 0, 3, 1, 3, 5, 6, 2, 2, 5]
+    >>> subject = np.repeat(["a", "b", "c", "d"], 3)
+    >>> fit = es.regression.gee([0, 1, 2] * 4, y, subject=subject, family="poisson")
+    >>> fit.coef.round(4), round(fit.correlation, 4)
+    (array([0.5229, 0.4552]), 0.585)
+    """
+    family = as_family(family)
+    given = prepare(
+        X,
+        y,
+        frame=data,
+        weights=weights,
+        offset=offset,
+        intercept=intercept,
+        family=family,
+        nan_policy=nan_policy,
+        workers=workers,
+    )
+    subject, time = (
+        data[value] if isinstance(value, str) and data is not None else value
+        for value in (subject, time)
+    )
+    name = "fixed"
+    if isinstance(correlation, str):
+        name = checks.option("correlation", correlation, correlations.ESTIMATED)
+    panel = _panel(subject, time, given, spaced=name == "ar1")
+    structure = _fixed_matrix(correlation, panel.n_times) if name == "fixed" else name
+    model = Model(
+        given, family, as_link(family.default_link if link is None else link), None, progress
+    )
+    extras: list[Any] = []
+    solution = solve_each(
+        model, lambda one: _fit(one, panel, structure, extras), residual_fit.TOTALS
+    )
+
+    size = len(given.encoding.names)
+    shape = (panel.n_times,) * 2 if name in ("fixed", "unstructured") else ()
+    blank = (np.full(shape, np.nan), np.full((size, size), np.nan))
+    parameters, model_covs = (np.array([(extra or blank)[i] for extra in extras]) for i in (0, 1))
+    n_subjects = len(panel.sizes)
+    fit = GEEFit(*common_fields(model, solution), family, n_subjects, name, parameters, model_covs)
+    if n_subjects <= size:
+        warn(f"with {n_subjects} subjects for {size} coefficients, the covariance is singular")
+    return fit
