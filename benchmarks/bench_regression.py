@@ -1,9 +1,10 @@
 import numpy as np
+import scipy.optimize
 import scipy.special
 
 import estimand as es
 
-from racing import Race, peer
+from racing import Race, TimedElsewhere, peer
 
 RESPONSES = {
     "binomial": lambda rng, eta: (rng.random(eta.shape) < scipy.special.expit(eta)).astype(float),
@@ -135,3 +136,112 @@ class TestLogitBatch(Race):
     def rustystats(self):
         pairs = zip(self.with_ones, self.y, strict=True)
         return [rustystats_fit(X, y, "binomial", "logit") for X, y in pairs]
+
+
+class TestLeastSquares(Race):
+    title, target, shape = "least squares, 1e6 x 20", 5, (10**6, 20)
+
+    def prepare(self, rng):
+        self.X = rng.normal(size=self.shape)
+        self.y = 1 + self.X @ rng.normal(size=self.shape[1]) + rng.standard_t(3, self.shape[0])
+        self.with_ones = np.insert(self.X, 0, 1, axis=1)
+
+    def estimand(self):
+        fit = es.lm(self.X, self.y)
+        return fit.coef + 0 * fit.se
+
+    @peer("np.linalg.lstsq")
+    def numpy(self):
+        return np.linalg.lstsq(self.with_ones, self.y)[0]
+
+    @peer("scikit-learn")
+    def sklearn(self):
+        from sklearn.linear_model import LinearRegression
+
+        model = LinearRegression().fit(self.X, self.y)
+        return np.r_[model.intercept_, model.coef_]
+
+
+class TestMedianRegression(Race):
+    title, rtol, shape = "median regression, 2e5 x 10", 1e-6, (200_000, 10)
+    prepare = TestLeastSquares.prepare
+
+    def estimand(self):
+        return es.quantile_regression(self.X, self.y).coef
+
+    def truth(self):
+        return self.r().values
+
+    @peer("R quantreg, pfn")
+    def r(self):
+        call = "suppressWarnings(rq.fit.pfn(X, y, 0.5))$coefficients"
+        return TimedElsewhere(call, "quantreg", X=self.with_ones, y=self.y)
+
+    @peer("statsmodels")
+    def statsmodels(self):
+        from statsmodels.api import QuantReg
+
+        return QuantReg(self.y, self.with_ones).fit().params
+
+
+class TestMedianRegressionWide(TestMedianRegression):
+    title, shape, statsmodels = "median regression, 3e4 x 60", (30_000, 60), None
+
+
+class TestHuber(Race):
+    title, rtol, shape = "Huber regression, 2e5 x 10", 1e-6, (200_000, 10)
+    prepare = TestLeastSquares.prepare
+
+    def estimand(self):
+        return es.regression.robust_regression(self.X, self.y).coef
+
+    @peer("statsmodels")
+    def statsmodels(self):
+        from statsmodels.api import RLM
+
+        return RLM(self.y, self.with_ones).fit().params
+
+    @peer("R MASS")
+    def r(self):
+        return TimedElsewhere("coef(rlm(X, y))", "MASS", X=self.with_ones, y=self.y)
+
+
+class TestGEE(Race):
+    title, rtol = "GEE, exchangeable Poisson, 4,000 subjects of 5", 1e-6
+
+    def prepare(self, rng):
+        self.X, self.subject = rng.normal(size=(20_000, 5)), np.arange(20_000) // 5
+        self.y = RESPONSES["poisson"](
+            rng, self.X[:, 0] / 3 + rng.normal(0, 0.5, 4000)[self.subject]
+        )
+
+    def estimand(self):
+        return es.regression.gee(self.X, self.y, subject=self.subject, family="poisson").coef
+
+    @peer("statsmodels")
+    def statsmodels(self):
+        import statsmodels.api as sm
+
+        options = {"family": sm.families.Poisson(), "cov_struct": sm.cov_struct.Exchangeable()}
+        return sm.GEE(self.y, sm.add_constant(self.X), self.subject, **options).fit().params
+
+
+class TestNonlinear(Race):
+    title, target, rtol = "nonlinear least squares, 3 parameters, n = 1e4", 1, 1e-6
+
+    def prepare(self, rng):
+        self.x = rng.uniform(0, 5, 10_000)
+        self.y = self.model(self.x, [3, 0.7, 1]) + rng.normal(0, 0.2, 10_000)
+
+    @staticmethod
+    def model(x, b):
+        return b[0] * np.exp(-b[1] * x) + b[2]
+
+    def estimand(self):
+        return es.nonlinear_least_squares(self.model, self.x, self.y, [1, 1, 0]).coef
+
+    @peer("SciPy curve_fit")
+    def scipy(self):
+        return scipy.optimize.curve_fit(lambda x, *b: self.model(x, b), self.x, self.y, [1, 1, 0])[
+            0
+        ]

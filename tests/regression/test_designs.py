@@ -187,7 +187,7 @@ def test_formulas_match_statsmodels(library, formula, columns, claims, rng):
 
 @pytest.mark.parametrize("formula", ["y ~ g + x", "y ~ g + center(x)"])
 def test_formulas_with_missing_values_and_new_levels(formula):
-    data = {"g": list("ababab") + ["c", None], "x": [1, 2, 4, 3, 7, 9, np.nan, 5], "y": range(8)}
+    data = {"g": [*"abababc", None], "x": [1, 2, 4, 3, 7, 9, np.nan, 5], "y": range(8)}
     weights = np.arange(1.0, 9)
     with pytest.raises(ValueError, match=r"data\['g'\]\[7\] is nan"):
         es.lm(formula, data=data)

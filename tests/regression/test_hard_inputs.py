@@ -148,6 +148,12 @@ def test_a_single_overlap_is_not_separation():
     assert_allclose(fit.coef[1], scipy.optimize.brentq(score, 1, 1e6), rtol=1e-9)
 
 
+def test_a_row_whose_mean_can_only_be_zero():
+    fit = es.glm(range(6), [0, 0, 1, 3, 4, 7], family="poisson", link="identity", intercept=False)
+    assert_allclose([*fit.coef, *fit.se, *fit.fitted], [1, 15**-0.5, *range(6)])
+    assert_allclose(fit.leverage(), np.arange(6) / 15)
+
+
 def test_an_optimum_on_the_boundary():
     x, y = np.arange(6), np.array([0, 0, 1, 3, 4, 7])
     with pytest.warns(es.EstimandWarning, match="boundary"):

@@ -57,14 +57,24 @@ def test_sandwich_variants(kind, expected):
         ("gaussian", "HC2", [1.047765633739959, 0.177987184327093]),
         ("gaussian", "HC3", [1.266939974520117, 0.348976331131642]),
         ("poisson", "HC1", [0.324753624680227, 0.030377282703403]),
-        ("poisson", "HC2", [0.3057004331326312, 0.0409651181148729]),
-        ("poisson", "HC3", [0.402732752089504, 0.115222121254752]),
     ],
 )
 def test_cluster_covariances_match_r(family, kind, expected):
     fit = es.glm(np.r_[X12, np.nan], np.r_[Y12, 1], family=family, nan_policy="omit")
     for labels in (GROUP12, pd.Series([*GROUP12, None])):
         assert_allclose(errors(fit.robust_cov(kind, labels)), expected, rtol=1e-9)
+
+
+def test_cluster_corrections_of_a_glm_are_those_of_its_weighted_regression():
+    # R's vcovCL agrees for least squares, but for a GLM it applies the transposed hat block.
+    fit = es.glm(X12, Y12, family="poisson")
+    roots = np.sqrt(fit.fitted)
+    design, residuals = roots[:, None] * np.c_[roots**0, X12], (Y12 - fit.fitted) / roots
+    others = [np.array(GROUP12) != label for label in "abcd"]
+    shifts = np.array([np.linalg.lstsq(design[rows], residuals[rows])[0] for rows in others])
+    assert_allclose(fit.robust_cov("hc3", GROUP12), shifts.T @ shifts)
+    linear = es.lm(design, residuals, intercept=False)
+    assert_allclose(fit.robust_cov("hc2", GROUP12), linear.robust_cov("hc2", GROUP12))
 
 
 @pytest.mark.parametrize("kind", ["hc1", "hc2", "hc3"])
@@ -212,6 +222,7 @@ def test_a_profile_that_meets_the_boundary():
         return 2 * special.kl_div(y, high + b * x).sum()
 
     assert abs(low) < 1e-8
+    assert fit.likelihood_ratio_test("intercept").statistic < 1e-12
     assert_allclose(optimize.minimize_scalar(deviance, bounds=(0, 3)).fun - fit.deviance, CHI2)
 
 

@@ -1,5 +1,6 @@
 """Quadratic penalties, Firth's correction, and the negative binomial theta."""
 
+import mpmath as mp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -92,7 +93,19 @@ def test_theta_matches_r():
     fit = es.glm(X12, Y12, family="negative_binomial")  # against MASS::glm.nb
     assert_allclose(fit.coef, [0.718178743913446, 0.175087849477171], rtol=1e-7)
     assert_allclose(fit.se, [0.3992662051378211, 0.0696127358622607], rtol=1e-7)
-    assert_allclose([fit.theta, fit.theta_se], [2.496148008019186, 1.884748767523252], rtol=1e-7)
+    assert_allclose(fit.theta, 2.496148008019186, rtol=1e-7)
+
+    # R takes theta's information one iterate early, so it is differentiated here instead.
+    def loglik(theta):
+        return sum(
+            mp.loggamma(theta + y)
+            - mp.loggamma(theta)
+            + theta * mp.log(theta)
+            - (theta + y) * mp.log(theta + mean)
+            for y, mean in zip(Y12.tolist(), fit.fitted, strict=True)
+        )
+
+    assert_allclose(fit.theta_se, float(-mp.diff(loglik, fit.theta, 2)) ** -0.5, rtol=1e-9)
     assert_allclose([fit.aic, fit.null_deviance], [65.497085991412803, 21.037745873361551])
     assert fit.family == es.families.NegativeBinomial(fit.theta)
 

@@ -175,7 +175,8 @@ cdef void linearise(
     cdef const double* curvature = &b.observed[0] if sweep.kind == OBSERVED else &b.expected[0]
     cdef vec weight, eta, score, expected, squared
     cdef vec deviance = splat(0), magnitude = splat(0), pearson = splat(0)
-    cdef double unit = link.unitless
+    # The intercept counts by itself, since an offset may cancel it.
+    cdef double unit = link.unitless + sweep.coef[0] * sweep.coef[0]
     cdef mask informative
     cdef Py_ssize_t i
     if sweep.kind == FROM_DATA:

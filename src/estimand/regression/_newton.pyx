@@ -43,6 +43,26 @@ cdef double search_line(
     return 0
 
 
+cdef double extend_line(
+    Problem problem, const double* coef, const double* step, double* trial
+) noexcept nogil:
+    """Double a full step while the objective falls. Return the length, or -1 on error."""
+    cdef double best = problem.objective, length = 1
+    cdef Py_ssize_t j
+    while True:
+        for j in range(problem.size):
+            trial[j] = coef[j] + 2 * length * step[j]
+        if problem.evaluate(trial, VALUE):
+            return -1
+        if not problem.objective < best or length > 1e6:
+            break
+        best, length = problem.objective, 2 * length
+    for j in range(problem.size):
+        trial[j] = coef[j] + length * step[j]
+    problem.objective = best
+    return length
+
+
 cdef Outcome minimise(
     Problem problem, double* coef, double objective, Pass first, Limits limits, double* work
 ) noexcept nogil:
@@ -95,6 +115,11 @@ cdef Outcome minimise(
             length = search_line(
                 problem, coef, step, objective + noise, 1e-3 * decrement, following, 60, trial
             )
+        current = length == 1
+        # A fall far beyond the promised one means that the objective is not convex here, and that
+        # scoring would crawl.
+        if current and kind == EXPECTED and objective - problem.objective > 1.8 * decrement + noise:
+            length, current = extend_line(problem, coef, step, trial), False
         if length < 0:
             return RAISED
         if length == 0 and kind != FROM_DATA:
@@ -103,7 +128,7 @@ cdef Outcome minimise(
             memcpy(coef, trial, problem.size * sizeof(double))
             objective = problem.objective
             problem.iterations += 1
-        kind, current = following if length > 0 else EXPECTED, length == 1
+        kind = following if length > 0 else EXPECTED
     return STUCK
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.linalg import null_space
 
 from estimand._core.algebra import gram_root
-from estimand._core.typing import Flags, Floats
+from estimand._core.typing import Flags, Floats, Indices
 from estimand.families import Family, Link
 from estimand.regression import cones
 from estimand.regression._newton import Pass
@@ -177,3 +177,16 @@ def _hold(space: Workspace, held: Flags, gaps: Floats, coef: Floats) -> Minimum 
     others = Workspace(replace(model, data=model.data.without(held)), space.basis, space.design)
     directions = free @ null_space(gram_root(rows), rcond=1e-12)
     return minimise_along(others.objective, coef + free @ shift, directions)
+
+
+def pinned_rows(model: Model, order: Indices) -> Flags:
+    """Rows that no coefficient moves, and whose offset puts them on a wall, at their response."""
+    data = model.data
+    pinned = np.zeros(data.design.n_rows, dtype=bool)
+    for wall in walls_of(model.family, model.link):
+        pinned |= (data.y[0] == wall.mean) & (
+            wall.eta == (0 if data.offset is None else data.offset[0])
+        )
+    if pinned.any():
+        pinned[pinned] = ~data.design.take(pinned).to_array()[:, order].any(axis=1)
+    return pinned

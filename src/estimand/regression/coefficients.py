@@ -52,7 +52,7 @@ class Coefficients(ABC):
         raise ValueError("this fit maximises no smooth likelihood, so it has no profile intervals")
 
     def _combine(self, matrix: Floats, cov: Data = None) -> tuple[Floats, Floats]:
-        """Estimates of ``matrix @ coef`` and their covariance; NaN where they need a missing one."""
+        """Estimates of ``matrix @ coef`` and their covariance; NaN if they need a missing one."""
         cov = self.cov if cov is None else checks.floats("cov", cov)
         if cov.shape != (*self.coef.shape, len(self.names)):
             raise ValueError(f"cov must have the shape of the fit's own, not {cov.shape}")

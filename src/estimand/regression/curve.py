@@ -117,13 +117,20 @@ class CurveData:
             deviance, score, positive, _ = self.loss_terms(loss, scale, values)  # type: ignore[arg-type]
             return deviance, score, positive
 
-        return of_family if loss is None else of_loss
+        def of_squares(values: Floats) -> tuple[Floats, Floats, Floats]:
+            residuals = self.y - values
+            scores = self.weights * residuals
+            return scores * residuals, scores, self.weights
+
+        if loss is not None:
+            return of_loss
+        return of_squares if (family, link) == (Gaussian(), Identity()) else of_family
 
     def solver(
         self, curve: Curve, family: Family, link: Link, loss: Loss | None, scale: float
     ) -> CurveSolver:
         derivatives = None if curve.derivatives is None else curve.given_jacobian
         terms, roots = self.terms(family, link, loss, scale), np.sqrt(self.weights)
-        if loss is None and family == Gaussian() and link == Identity():
+        if loss is None and (family, link) == (Gaussian(), Identity()):
             return CurveSolver(curve, terms, derivatives, lambda values: roots * (self.y - values))
         return CurveSolver(curve, terms, derivatives)

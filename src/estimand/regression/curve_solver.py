@@ -74,7 +74,7 @@ class CurveSolver:
             return residuals if residuals @ residuals < np.inf else np.full(len(residuals), 1e140)
 
         for factor in (100, 0.1):
-            options = {"full_output": True, "ftol": 1e-11, "xtol": 1e-11, "factor": factor}
+            options = {"full_output": True, "ftol": 1e-10, "xtol": 1e-10, "factor": factor}
             yield leastsq(bounded, start, maxfev=1000 * (len(start) + 1), **options)[0]  # type: ignore[call-overload]
 
         # Slower, but its differences do not assume that a parameter's size is its scale.
@@ -130,7 +130,7 @@ class CurveSolver:
             whitened = columns @ basis
             score, information = scores @ whitened, (whitened.T * weights) @ whitened
             if passes > _GAUSS_NEWTON_STEPS and kind != Pass.EXPECTED:
-                # Large residuals slow Gauss and Newton's method, or defeat it; use the true Hessian.
+                # Large residuals slow or defeat Gauss and Newton's method; use the true Hessian.
                 step = 1e-4 * np.sqrt(deviance / len(values))
                 hessian = np.array([score - score_at(point + step * d) for d in basis.T]) / step
                 information = (hessian + hessian.T) / 2 if step > 0 else information

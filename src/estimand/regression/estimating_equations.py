@@ -267,7 +267,7 @@ def gee(
     >>> subject = np.repeat(["a", "b", "c", "d"], 3)
     >>> fit = es.regression.gee([0, 1, 2] * 4, y, subject=subject, family="poisson")
     >>> fit.coef.round(4), round(fit.correlation, 4)
-    (array([0.5229, 0.4552]), 0.585)
+    (array([0.523 , 0.4552]), 0.585)
     """
     family = as_family(family)
     given = prepare(

@@ -1,4 +1,4 @@
-"""Firth's correction: the likelihood is multiplied by Jeffreys's prior, which keeps estimates finite."""
+"""Firth's correction: the likelihood times Jeffreys's prior, which keeps estimates finite."""
 
 from typing import Any
 
@@ -6,6 +6,8 @@ import numpy as np
 from scipy.linalg import cho_solve, lapack
 
 from estimand._core.typing import Floats, Indices
+from estimand.families.base import RowTerms
+from estimand.families.links import central_difference
 from estimand.regression import boundary
 from estimand.regression._newton import Outcome, Pass
 from estimand.regression.estimate import Estimate, Status
@@ -13,8 +15,9 @@ from estimand.regression.irls import Model
 from estimand.regression.rescue import Rescued, conditioned, failure
 from estimand.regression.workspace import Workspace, minimise_along
 
-# The information omits the prior's own curvature, so convergence is only linear.
-ITERATIONS = 2000
+# The prior's own curvature costs a pass for each coefficient, and matters only in small samples.
+# It is left out until this many passes show that convergence is slow without it.
+_CHEAP_PASSES = 12
 
 
 class FirthObjective:
@@ -22,6 +25,7 @@ class FirthObjective:
 
     def __init__(self, space: Workspace) -> None:
         self.space, self.weights = space, space.model.data.total_weights()
+        self.passes = 0
         self.active = np.ix_(space.basis.active, space.basis.active)
 
     def inverse(self, information: Floats) -> tuple[float, Floats]:
@@ -41,14 +45,28 @@ class FirthObjective:
         value, magnitude = value - log_determinant, magnitude + 1e4 * abs(log_determinant) + 1
         if kind == Pass.VALUE or not np.isfinite(value):
             return value, None, None, None
-        terms = space.model.row_terms(space.eta(coef))
+        eta = space.eta(coef)
+        terms = space.model.row_terms(eta)
         spread = self.weights * space.design.quadratic_forms(inverse)
         score = score + space.design.transposed_product(spread * terms.expected_slope / 2)
+        self.passes += 1
+        if self.passes > _CHEAP_PASSES and kind != Pass.EXPECTED:
+            return value, magnitude, score, self._hessian(eta, terms, inverse, spread)
         extra = self.weights * np.maximum(terms.observed - terms.expected, 0)
         if space.model.family.mean_range[1] == 1:
             # For a proportion the prior acts as half a success and half a failure per leverage.
             extra += spread * terms.expected**2
         return value, magnitude, score, information + space.design.gram(extra)
+
+    def _hessian(self, eta: Floats, terms: RowTerms, inverse: Floats, spread: Floats) -> Floats:
+        design, model = self.space.design, self.space.model
+        bend = central_difference(lambda values: model.row_terms(values).expected_slope, eta)
+        slopes = self.weights * terms.expected_slope
+        changes = np.array(
+            [inverse @ design.gram(slopes * design.product(unit)) for unit in np.eye(design.size)]
+        )
+        traces = np.tensordot(changes, changes, axes=([1, 2], [2, 1]))
+        return design.gram(self.weights * terms.observed - spread * bend / 2) + traces / 2
 
 
 def fit_firth(model: Model, order: Indices) -> Rescued:
@@ -60,7 +78,7 @@ def fit_firth(model: Model, order: Indices) -> Rescued:
         start = boundary.feasible_start(space, walls) if walls else np.zeros(space.design.size)
     if start is None or not model.data.counts().any():
         return failure(space, run.totals[0], "no coefficients give a finite likelihood")
-    found = minimise_along(objective, start, space.free_directions, ITERATIONS)
+    found = minimise_along(objective, start, space.free_directions)
     if not found.converged:
         return failure(space, run.totals[0], "Firth's penalised likelihood found no optimum")
 

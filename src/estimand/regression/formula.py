@@ -27,7 +27,7 @@ class Formula:
 
     variables: list[str]
     intercept: bool
-    # formulaic's ModelSpec, or None if every term is a column as it stands. Factors then stay codes.
+    # formulaic's ModelSpec, or None if every term is a plain column. Factors then stay codes.
     spec: Any
     # For each term of a spec, the names of its columns, and the factors that it multiplies.
     terms: dict[str, list[str]]

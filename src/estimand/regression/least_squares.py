@@ -119,8 +119,8 @@ class LinearFit(GLMFit):
 
     def _figures(self) -> list[str]:
         return [
-            f"sigma {self.sigma:.6g} on {self.df_resid} degrees of freedom, R-squared {self.r2:.5g} "
-            f"(adjusted {self.adjusted_r2:.5g}), {self.n_obs} observations"
+            f"sigma {self.sigma:.6g} on {self.df_resid} degrees of freedom, "
+            f"R-squared {self.r2:.5g} (adjusted {self.adjusted_r2:.5g}), {self.n_obs} observations"
         ]
 
 

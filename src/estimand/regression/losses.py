@@ -28,7 +28,7 @@ class Loss(ABC):
     ...         return np.tanh(u / 2)
     >>> fit = es.regression.robust_regression([0, 1, 2], [0, 2, 1], loss=Logistic(), scale=1)
     >>> fit.coef.round(2)
-    array([0.47, 0.5 ])
+    array([0.48, 0.5 ])
     """
 
     @abstractmethod

@@ -115,7 +115,8 @@ def nonlinear_glm(
     --------
     >>> def saturating(dose, b):
     ...     return b[0] * dose / (b[1] + dose)
-    >>> fit = es.regression.nonlinear_glm(saturating, [1, 2, 6], [2, 3, 4.5], [1, 1], family="poisson")
+    >>> dose, rate = [1, 2, 6], [2, 3, 4.5]
+    >>> fit = es.regression.nonlinear_glm(saturating, dose, rate, [1, 1], family="poisson")
     >>> fit.coef.round(6)
     array([6., 2.])
     """

@@ -181,7 +181,7 @@ class NonlinearFit(Coefficients):
                 rise = max(found.deviance - self.deviance, 0) if found.deviance < np.inf else np.inf
                 return float(np.sqrt(rise / self.dispersion) - limit)
 
-            return profile_end(excess, self._coef[j], sign * self.se[j], 1e-9 * self.se[j])
+            return profile_end(excess, self._coef[j], -limit, sign * self.se[j], 1e-9 * self.se[j])
 
         if not (self.se > 0).all():
             return Interval(self.se * np.nan, self.se * np.nan)

@@ -46,7 +46,12 @@ def without_aliased(order: Indices, null: NullSpace) -> Indices:
 
 def rescue(model: Model, order: Indices) -> Rescued:
     """Fit a single model on the raw columns `order`."""
-    return _Rescue(model, order).solve()
+    pinned = boundary.pinned_rows(model, order)
+    if not pinned.any():
+        return _Rescue(model, order).solve()
+    rescued = _Rescue(replace(model, data=model.data.without(pinned)), order).solve()
+    rescued.fitted[pinned] = model.data.y[0, pinned]
+    return rescued
 
 
 def failure(space: Workspace, totals: Array, reason: str) -> Rescued:

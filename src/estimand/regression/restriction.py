@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +29,7 @@ class Restricted(NamedTuple):
 
 
 def eliminate(matrix: Floats, values: Floats) -> tuple[Floats, Floats]:
-    """The solutions ``b + N t`` of independent restrictions, where t are some of the coordinates."""
+    """The solutions ``b + N t`` of independent restrictions; t are some of the coordinates."""
     rank, size = matrix.shape
     orthogonal, upper, order = qr(matrix, mode="economic", pivoting=True)
     solved = solve_triangular(
@@ -41,14 +41,14 @@ def eliminate(matrix: Floats, values: Floats) -> tuple[Floats, Floats]:
 
 
 def profile_end(
-    excess: Callable[[float], float], inside: float, step: float, tolerance: float
+    excess: Callable[[float], float], inside: float, at_inside: float, step: float, tolerance: float
 ) -> float:
-    """Where `excess`, negative at `inside`, first turns positive in the direction of `step`."""
-    known: dict[float, float] = {}
+    """Where `excess`, which is `at_inside` <= 0 at `inside`, turns positive along `step`."""
+    known = {inside: at_inside}
 
     def bounded(value: float) -> float:
         if value not in known:
-            known[value] = min(excess(value), 1e3)
+            known[value] = max(min(excess(value), 1e3), -1e3)
         return known[value]
 
     for _ in range(40):
@@ -62,15 +62,16 @@ class Restrictor:
     def __init__(self, state: RowState, with_firth: bool) -> None:
         self.state, self.model, self.estimate = state, state.model, state.estimate
         self.space, self.with_firth = state.space, with_firth
-        self.objective: Objective = self.space.objective
-        if with_firth:
-            self.objective = firth.FirthObjective(self.space)
         self.order = self.model.data.encoding.reported
         if self.estimate.aliased is not None:
             self.order = without_aliased(self.order, self.estimate.aliased)
         self.least = float(self.objective(self.estimate.coef, Pass.VALUE)[0])
         weights = self.model.data.total_weights()
         self.edge_deviance = float((weights * state.terms.deviance)[state.at_edge].sum())
+
+    @property
+    def objective(self) -> Objective:
+        return firth.FirthObjective(self.space) if self.with_firth else self.space.objective
 
     def minimum(self, matrix: Floats, values: Floats) -> Restricted:
         """Subject to ``matrix @ b == values``, for raw coefficients b that are not aliased."""
@@ -93,8 +94,11 @@ class Restrictor:
         rank = len(rows)
         shift = solve_triangular(upper[:rank], (values - rows @ coef) / scale, trans="T")
         start = coef + root @ (orthogonal[:, :rank] @ shift)
-        iterations = firth.ITERATIONS if self.with_firth else 50
-        found = minimise_along(self.objective, start, root @ orthogonal[:, rank:], iterations)
+        free = root @ orthogonal[:, rank:]
+        found = minimise_along(self.objective, start, free)
+        if self.with_firth and not found.converged:
+            # This objective is not convex, and symmetric data can put the start on a saddle.
+            found = minimise_along(self.objective, start + free.sum(axis=1) / 3, free)
         return Restricted(found.objective, found.coef, None) if found.converged else None
 
     @cached_property
@@ -204,23 +208,23 @@ class Restrictor:
                 continue
             unit = np.eye(1, raw.size, column)
 
-            def excess(value: float, unit: Floats = unit) -> float:
+            def excess(value: float, sign: int = 1, unit: Floats = unit) -> float:
                 rise = self.minimum(unit, np.array([value])).objective - self.least
-                return float(np.sqrt(max(rise, 0) / dispersion) - limit)
+                return sign * float(np.sqrt(max(rise, 0) / dispersion) - limit)
 
             scale = se[j] if se[j] > 0 else self._natural_scale(unit[0])
             if np.isfinite(coef[j]):
                 ends[:, j] = [
-                    profile_end(excess, coef[j], sign * 1.1 * limit * scale, 1e-10 * scale)
+                    profile_end(excess, coef[j], -limit, sign * 1.1 * limit * scale, 1e-10 * scale)
                     for sign in (-1, 1)
                 ]
                 continue
             # The profile falls all the way to the infinite estimate, so it crosses the limit once.
-            outward = np.sign(coef[j]) * scale
-            if excess(0) > 0:
-                end = profile_end(lambda value: -excess(value), 0, outward, 1e-10 * scale)
+            outward, at_zero = np.sign(coef[j]) * scale, min(excess(0), 1e3)
+            if at_zero > 0:
+                end = profile_end(partial(excess, sign=-1), 0, -at_zero, outward, 1e-10 * scale)
             else:
-                end = profile_end(excess, 0, -outward, 1e-10 * scale)
+                end = profile_end(excess, 0, at_zero, -outward, 1e-10 * scale)
             ends[:, j] = sorted([end, coef[j]])
         return ends
 

@@ -173,7 +173,7 @@ def robust_regression(
     --------
     >>> y = [0.1, 0.9, 2.2, 2.9, 3.9, 50, 6.1]
     >>> es.regression.robust_regression(range(7), y, loss="bisquare").coef.round(2)
-    array([0.03, 0.99])
+    array([0.02, 1.  ])
     """
     loss, scale, family = (
         losses.as_loss(loss),

@@ -7,7 +7,8 @@ import numpy as np
 
 from estimand._core.typing import Array, Floats
 from estimand.regression.base_fit import DATA_CHANGED
-from estimand.regression.estimate import Estimate, Status
+from estimand.regression.boundary import walls_of
+from estimand.regression.estimate import Estimate
 from estimand.regression.irls import Model
 from estimand.regression.sandwich import Linearisation
 from estimand.regression.workspace import Workspace
@@ -31,8 +32,8 @@ class RowState:
         self.at_edge = np.zeros(len(fitted), dtype=bool)
         if estimate.separation is not None:
             self.at_edge = estimate.separation.null.coordinates(data.design).any(axis=1)
-        if estimate.status != Status.CONVERGED:
-            self.at_edge |= np.isin(fitted, model.family.mean_range)
+        if walls := walls_of(model.family, model.link):
+            self.at_edge |= np.isin(fitted, [wall.mean for wall in walls])
         self.at_edge &= self.counts > 0
         inner = replace(model, data=data.without(self.at_edge)) if self.at_edge.any() else model
         self.space = Workspace(inner, estimate.basis)
@@ -51,7 +52,7 @@ class RowState:
         unchanged = (
             abs(weights @ self.terms.deviance - deviance) <= noise + 1e-27 * totals["magnitude"]
             and np.isclose(weights.sum(), totals["weight"], rtol=1e-12, atol=0)
-            and same_values(self.terms.mean[rows], fitted[rows])
+            and same_values(self.terms.mean[rows], fitted[rows], data.y, data.offset)
         )
         if not unchanged:
             raise ValueError(DATA_CHANGED)
@@ -90,6 +91,8 @@ class RowState:
             )
 
 
-def same_values(recomputed: Floats, stored: Floats) -> bool:
+def same_values(recomputed: Floats, stored: Floats, *sources: Floats | None) -> bool:
+    """Whether fitted values agree to the rounding error of themselves and of their sources."""
     tolerance = 1e-11 * np.abs(stored).max(initial=0)
+    tolerance += 1e-14 * sum(np.abs(source).max() for source in sources if source is not None)
     return bool((np.abs(recomputed - stored) <= tolerance).all())
