@@ -94,13 +94,14 @@ def test_a_restored_generator_replays_and_a_used_one_moves_on(rng):
 @pytest.mark.parametrize(
     "call",
     [
-        lambda: es.bootstrap((LONG,), np.mean, n_resamples=10**6),
-        lambda: es.metropolis_hastings(POSTERIOR, n_draws=10**6, thin=1000),
+        lambda: es.bootstrap((LONG,), np.mean, n_resamples=10**5),
+        lambda: es.metropolis_hastings(POSTERIOR, n_draws=10**4, thin=1000),
     ],
 )
 def test_long_calls_can_be_interrupted(call):
     previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    signal.setitimer(signal.ITIMER_REAL, 0.05)
+    # It repeats, since Python drops an interrupt that lands in a finaliser.
+    signal.setitimer(signal.ITIMER_REAL, 0.05, 0.5)
     try:
         with pytest.raises(KeyboardInterrupt):
             call()

@@ -30,7 +30,7 @@ cdef double cholesky(double* a, Py_ssize_t n, Py_ssize_t stride, double* work) n
         for i in range(n):
             row = a + i * stride
             for j in range(i):
-                row[j] = (row[j] - dot(row, a + j * stride, j)) / a[j * stride + j]
+                row[j] = (row[j] - dot(row, a + j * stride, j)) * (1 / a[j * stride + j])
             row[i] = sqrt(row[i] - dot(row, row, i))
     for i in range(n):
         ratio = a[i * stride + i] ** 2 / work[i]
@@ -45,9 +45,10 @@ cdef void cholesky_solve(
 ) noexcept nogil:
     cdef Py_ssize_t i, j
     for i in range(n):
-        b[i] = (b[i] - dot(a + i * stride, b, i)) / a[i * stride + i]
+        # The reciprocals do not wait for the chain of substitutions, as divisions would.
+        b[i] = (b[i] - dot(a + i * stride, b, i)) * (1 / a[i * stride + i])
     for i in range(n - 1, -1, -1):
-        b[i] /= a[i * stride + i]
+        b[i] *= 1 / a[i * stride + i]
         for j in range(i):
             b[j] -= a[i * stride + j] * b[i]
 

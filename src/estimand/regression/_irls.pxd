@@ -9,6 +9,7 @@ cdef struct Sweep:
     Pass kind
     bint summary  # instead of `kind`: total the responses
     bint intercept_only
+    bint without_information
     Py_ssize_t fit
     Py_ssize_t every  # use one tile in so many
     double mean_y

@@ -134,10 +134,11 @@ cdef class Likelihood:
             if sweep.kind != VALUE and sweep.intercept_only:
                 score[0] += total(w.score, b.size)
                 squares[0] = 1
-                information[0] += total(w.information, b.size)
+                information[0] += 0 if sweep.without_information else total(w.information, b.size)
             elif sweep.kind != VALUE:
                 self.design.add_transposed_product(&tile, w.score, score, squares)
-                self.design.add_gram(&tile, w.information, information)
+                if not sweep.without_information:
+                    self.design.add_gram(&tile, w.information, information)
             start += BLOCK * sweep.every
         free(tile.memory)
         return 0
@@ -231,6 +232,8 @@ cdef class Fitter(GramProblem):
     cdef Py_ssize_t used_length(self) noexcept nogil:
         if self.sweep.summary or self.sweep.kind == VALUE:
             return HEADER
+        if self.reusing:
+            return HEADER + 2 * self.stride
         return HEADER + 2 * self.stride + 1 if self.sweep.intercept_only else self.length
 
     def add_chunk(self, Py_ssize_t index):
@@ -247,6 +250,7 @@ cdef class Fitter(GramProblem):
         cdef Py_ssize_t i, j, length, n_chunks = self.n_chunks, n = self.likelihood.design.n_rows
         cdef Py_ssize_t n_dense = self.likelihood.design.n_dense
         self.sweep.coef, self.sweep.kind = coef, kind
+        self.sweep.without_information = self.reusing
         length = self.used_length()
         memset(self.sums, 0, length * sizeof(double))
         if self.sweep.summary or self.sweep.intercept_only:
@@ -268,7 +272,7 @@ cdef class Fitter(GramProblem):
             with gil:
                 self.error = MemoryError()
             return -1
-        if length == self.length:
+        if length > HEADER:
             for j in range(n_dense, self.size):
                 self.sums[HEADER + self.stride + j] = (
                     self.likelihood.design.indexed_reach[j - n_dense] ** 2

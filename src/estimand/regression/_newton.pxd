@@ -60,10 +60,13 @@ cdef class GramProblem(Problem):
     cdef double* factor
     cdef double* work
     cdef bint unitless
+    # Whether the last call was a solve, and whether the current pass keeps its information matrix.
+    cdef bint solved, reusing
     cdef const unsigned char[::1] active
     cdef const double[:, ::1] penalty
     cdef double penalty_share
 
     cdef int allocate(self, Py_ssize_t size) except -1
     cdef int accumulate(self, const double* coef, Pass kind) noexcept nogil
+    cdef bint factorise(self) noexcept nogil
     cdef double invert(self, double* out) noexcept nogil

@@ -87,7 +87,7 @@ cdef Outcome minimise(
                 objective = problem.objective
         current = False
         if not problem.solve(step):
-            if kind == FROM_DATA or (kind == OBSERVED and not problem.canonical):
+            if kind == FROM_DATA or (kind != EXPECTED and not problem.canonical):
                 kind = EXPECTED
                 continue
             return ILL_CONDITIONED
@@ -156,6 +156,12 @@ cdef class GramProblem(Problem):
         cdef double* information = score + 2 * self.stride
         cdef double pull, entry
         cdef Py_ssize_t i, j
+        # A step of 1e-9 changes the information by as little, so it need not be formed again.
+        self.reusing = (
+            self.solved and kind == FINAL and self.canonical
+            and self.decrement < 1e-18 * self.objective and self.change < 1e-5
+        )
+        self.solved = False
         if self.accumulate(coef, kind):
             return -1
         self.objective, self.magnitude = self.sums[DEVIANCE], self.sums[MAGNITUDE]
@@ -166,28 +172,35 @@ cdef class GramProblem(Problem):
                     entry = self.penalty_share * self.penalty[i, j]
                     pull += entry * coef[j]
                     self.magnitude += fabs(entry * coef[i] * coef[j])
-                    information[i * self.stride + j] += entry
+                    information[i * self.stride + j] += 0 if self.reusing else entry
                 score[i] -= pull
                 self.objective += coef[i] * pull
         return 0
 
-    cdef bint solve(self, double* step) noexcept nogil:
-        cdef const double* score = self.sums + HEADER
-        cdef const double* squares = score + self.stride
+    cdef bint factorise(self) noexcept nogil:
+        cdef const double* information = self.sums + HEADER + 2 * self.stride
         cdef double* row
         cdef Py_ssize_t i, j
-        memcpy(self.factor, squares + self.stride, self.size * self.stride * sizeof(double))
+        memcpy(self.factor, information, self.size * self.stride * sizeof(double))
         for i in range(self.size):
-            row, step[i] = self.factor + i * self.stride, score[i]
+            row = self.factor + i * self.stride
             if not self.active[i]:
                 for j in range(i, self.size):
                     self.factor[j * self.stride + i] = 0
                 memset(row, 0, i * sizeof(double))
-                row[i], step[i] = 1, 0
+                row[i] = 1
             elif not 1e-200 < row[i] < 1e200:
                 return False
-        if not cholesky(self.factor, self.size, self.stride, self.work) > SMALLEST_PIVOT:
+        return cholesky(self.factor, self.size, self.stride, self.work) > SMALLEST_PIVOT
+
+    cdef bint solve(self, double* step) noexcept nogil:
+        cdef const double* score = self.sums + HEADER
+        cdef const double* squares = score + self.stride
+        cdef Py_ssize_t i
+        if not (self.reusing or self.factorise()):
             return False
+        for i in range(self.size):
+            step[i] = score[i] if self.active[i] else 0
         cholesky_solve(self.factor, self.size, self.stride, step)
         self.decrement = self.change = 0
         for i in range(self.size):
@@ -195,7 +208,8 @@ cdef class GramProblem(Problem):
                 self.decrement += step[i] * score[i]
                 if self.unitless:
                     self.change += fabs(step[i]) * sqrt(squares[i])
-        return isfinite(self.decrement)
+        self.solved = isfinite(self.decrement)
+        return self.solved
 
     cdef double invert(self, double* out) noexcept nogil:
         """Invert the information last solved with; return the largest variance inflation factor."""

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from estimand._core.errors import ConvergenceError
-from estimand._core.typing import Floats, Indices
+from estimand._core.typing import Floats, Indices, Values
 
 
 class Panel:
@@ -66,7 +66,7 @@ class Correlation(ABC):
         """The inverse of the correlation matrix of all rows, times a vector."""
 
 
-def _moment(total: float, count: float, rank: int) -> float:
+def _moment(total: Values, count: Values, rank: int) -> float:
     if count <= rank:
         raise ConvergenceError(
             f"{count:.0f} pairs within subjects are too few to estimate a correlation beside "
@@ -114,7 +114,7 @@ class Autoregressive(Correlation):
         gaps = self.panel.times[later] - self.panel.times[earlier]
         adjacent = gaps == 1
         total = residuals[earlier[adjacent]] @ residuals[later[adjacent]]
-        self.parameter = alpha = _moment(float(total), adjacent.sum(), rank)
+        self.parameter = alpha = _moment(total, adjacent.sum(), rank)
         _require_definite(abs(alpha) < 1, alpha)
         self._links = alpha**gaps
 

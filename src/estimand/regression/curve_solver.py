@@ -80,6 +80,9 @@ class CurveSolver:
         # Slower, but its differences do not assume that a parameter's size is its scale.
         jacobian = self.jacobian_near(start)
 
+        def shifted(shift: Floats) -> Floats:
+            return bounded(start + shift)
+
         def residual_jacobian(shift: Floats) -> Floats:
             values = self.curve(start + shift)
             residuals, (_, score, information) = self.residuals(values), self.terms(values)
@@ -89,7 +92,7 @@ class CurveSolver:
         yield (
             start
             + least_squares(
-                lambda shift: bounded(start + shift),
+                shifted,
                 np.zeros(len(start)),
                 residual_jacobian,
                 x_scale="jac",

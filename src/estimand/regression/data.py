@@ -127,8 +127,8 @@ def prepare(
 
     encoding = predictors.encoding(bool(intercept))
     if formula is not None:
-        column = offset if isinstance(offset, str) else None
-        encoding = replace(encoding, formula=formula, offset_column=column)
+        named = offset if isinstance(offset, str) else None
+        encoding = replace(encoding, formula=formula, offset_column=named)
     design = predictors.design(encoding, workers)
     if design.size == 0:
         raise ValueError("X has no columns and there is no intercept, so there is nothing to fit")

@@ -48,4 +48,4 @@ class Jacobian:
                 break
         self.steps[j] = step
         above, below = self._either_side(point, j, 2 * step)
-        return (8 * first - (above - below)) / (12 * step)
+        return np.asarray((8 * first - (above - below)) / (12 * step))

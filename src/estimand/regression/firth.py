@@ -28,6 +28,10 @@ class FirthObjective:
         self.passes = 0
         self.active = np.ix_(space.basis.active, space.basis.active)
 
+    @property
+    def prior_matters(self) -> bool:
+        return self.passes > _CHEAP_PASSES
+
     def inverse(self, information: Floats) -> tuple[float, Floats]:
         """The log determinant and inverse, over the active columns."""
         lower, failed = lapack.dpotrf(information[self.active], lower=True)
@@ -50,7 +54,7 @@ class FirthObjective:
         spread = self.weights * space.design.quadratic_forms(inverse)
         score = score + space.design.transposed_product(spread * terms.expected_slope / 2)
         self.passes += 1
-        if self.passes > _CHEAP_PASSES and kind != Pass.EXPECTED:
+        if self.prior_matters and kind != Pass.EXPECTED:
             return value, magnitude, score, self._hessian(eta, terms, inverse, spread)
         extra = self.weights * np.maximum(terms.observed - terms.expected, 0)
         if space.model.family.mean_range[1] == 1:

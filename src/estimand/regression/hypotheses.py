@@ -115,7 +115,7 @@ def as_matrix(hypothesis: Data, names: list[str], terms: dict[str, list[str]]) -
             )
         checks.require(np.isfinite(matrix), "hypothesis", matrix, "it must be finite")
         return matrix
-    rows = []
+    rows: list[dict[str, float]] = []
     for item in hypothesis:
         rows += (
             [item] if isinstance(item, dict) else [{name: 1} for name in terms.get(item, [item])]

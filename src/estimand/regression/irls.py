@@ -118,15 +118,8 @@ def run_irls(
 
 def saturated_loglik(family: Family, y: Floats, weights: Floats) -> float:
     """The kernel's sum of saturated terms, as `Family.loglik` takes it."""
-    likelihood = _irls.Likelihood(
-        Design(len(y), True, []).kernel,
-        *(family.kernel(), LINKS["identity"].kernel(), False),
-        *(
-            y[None],
-            np.ascontiguousarray(weights)[None],
-            None,
-            None,
-            np.zeros((1, 5), dtype=np.intp),
-        ),
-    )
-    return likelihood.saturated()
+    design, link = Design(len(y), True, []).kernel, LINKS["identity"].kernel()
+    weights, sources = np.ascontiguousarray(weights), np.zeros((1, 5), dtype=np.intp)
+    return _irls.Likelihood(
+        design, family.kernel(), link, False, y[None], weights[None], None, None, sources
+    ).saturated()

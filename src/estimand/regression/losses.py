@@ -87,7 +87,7 @@ class Bisquare(_Tuned):
     k: float = 4.685
 
     def _squares(self, u: Floats) -> Floats:
-        return (u / self.k).clip(-1, 1) ** 2
+        return np.asarray((u / self.k).clip(-1, 1) ** 2)
 
     def rho(self, u: Floats) -> Floats:
         t = self._squares(u)
@@ -111,11 +111,11 @@ class Cauchy(_Tuned):
         return np.asarray(self.k**2 / 2 * np.log1p((u / self.k) ** 2))
 
     def psi(self, u: Floats) -> Floats:
-        return u / (1 + (u / self.k) ** 2)
+        return np.asarray(u / (1 + (u / self.k) ** 2))
 
     def psi_derivative(self, u: Floats) -> Floats:
         t = (u / self.k) ** 2
-        return (1 - t) / (1 + t) / (1 + t)
+        return np.asarray((1 - t) / (1 + t) / (1 + t))
 
 
 _LOSSES: dict[str, Loss] = {"huber": Huber(), "bisquare": Bisquare(), "cauchy": Cauchy()}

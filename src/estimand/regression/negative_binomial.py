@@ -44,7 +44,7 @@ class _ThetaLikelihood:
         if np.isinf(guess):
             if not excess > 0:
                 return np.inf
-            guess, step = self.weights @ means**2 / excess, 0.3
+            guess, step = float(self.weights @ means**2 / excess), 0.3
         near = np.log(guess)
         sign = np.sign(self.score(guess, means))
         while sign * self.score(np.exp(far := near + sign * step), means) > 0:

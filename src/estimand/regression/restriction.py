@@ -95,11 +95,20 @@ class Restrictor:
         shift = solve_triangular(upper[:rank], (values - rows @ coef) / scale, trans="T")
         start = coef + root @ (orthogonal[:, :rank] @ shift)
         free = root @ orthogonal[:, rank:]
-        found = minimise_along(self.objective, start, free)
-        if self.with_firth and not found.converged:
-            # This objective is not convex, and symmetric data can put the start on a saddle.
-            found = minimise_along(self.objective, start + free.sum(axis=1) / 3, free)
-        return Restricted(found.objective, found.coef, None) if found.converged else None
+        objective = self.objective
+        attempts = [minimise_along(objective, start, free)]
+        if isinstance(objective, firth.FirthObjective) and objective.prior_matters and free.size:
+            # The objective is then far from convex, so also try along its flattest direction.
+            curvature = free.T @ objective(attempts[0].coef, Pass.OBSERVED)[3] @ free
+            flattest = free @ np.linalg.eigh(curvature)[1][:, 0]
+            attempts += [
+                minimise_along(objective, attempts[0].coef + side * flattest, free)
+                for side in (-3, 3)
+            ]
+        minima = [
+            Restricted(found.objective, found.coef, None) for found in attempts if found.converged
+        ]
+        return min(minima, key=lambda found: found.objective, default=None)
 
     @cached_property
     def _root(self) -> Floats:

@@ -82,7 +82,7 @@ class _Descent:
         self.coef = least_check_loss(space, self.counts * self.roots, 0.5)
 
     def residuals(self, coef: Floats) -> Floats:
-        return self.roots * (self.data.y[0] - self.space.eta(coef))
+        return np.asarray(self.roots * (self.data.y[0] - self.space.eta(coef)))
 
     def scale_after(self, scale: float) -> float:
         design, weights = self.space.design, self.counts * self.roots**2

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -29,7 +30,7 @@ class RowState:
         self.weights = 1.0 * (self.counts > 0) if data.weights is None else data.weights[0]
 
         # Rows at an end of the mean's range play no part in the finite coefficients.
-        self.at_edge = np.zeros(len(fitted), dtype=bool)
+        self.at_edge: Any = np.zeros(len(fitted), dtype=bool)
         if estimate.separation is not None:
             self.at_edge = estimate.separation.null.coordinates(data.design).any(axis=1)
         if walls := walls_of(model.family, model.link):
@@ -75,7 +76,7 @@ class RowState:
     def residuals(self, kind: str, dispersion: float) -> Floats:
         raw = self.y - self.fitted
         if kind == "response":
-            return raw
+            return np.asarray(raw)
         if kind == "deviance":
             return np.asarray(
                 np.sign(raw) * np.sqrt(np.maximum(self.weights * self.terms.deviance, 0))

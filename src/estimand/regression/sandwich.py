@@ -55,7 +55,8 @@ def covariance(
 ) -> tuple[Floats, Floats]:
     """The covariance in the design's basis, and as rows any directions where it is undefined."""
     kind = checks.option("kind", kind or ("hc3" if groups is None else "hc1"), KINDS)
-    n, undefined = parts.counts.sum(), np.empty((0, parts.design.size))
+    n = parts.counts.sum()
+    undefined: Floats = np.empty((0, parts.design.size))
     inflation = n / (n - rank) if n > rank else np.nan
     if not np.isfinite(parts.bread).all():
         return parts.bread, undefined

@@ -76,7 +76,7 @@ def minimise_check_loss(
         )
         if (np.abs(residuals[wrong]) <= rounding).all():
             coef[0] += centre
-            return coef
+            return np.asarray(coef)
     raise ConvergenceError("the simplex method could not prove its vertex optimal")
 
 
