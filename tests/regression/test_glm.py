@@ -1,3 +1,4 @@
+import copy
 import pickle
 import tracemalloc
 
@@ -180,6 +181,7 @@ def test_summary_and_pickle(rng):
     assert table.rows == ["intercept", "x1", "x2"]
     assert_array_equal(table["z"], fit.coef / fit.se)
     assert "poisson family, log link" in str(table)
+    assert_array_equal(copy.deepcopy(fit).fitted, fit.fitted)
     stored = pickle.dumps(fit)
     assert len(stored) < 5000
     loaded = pickle.loads(stored)

@@ -154,6 +154,17 @@ def test_a_row_whose_mean_can_only_be_zero():
     assert_allclose(fit.leverage(), np.arange(6) / 15)
 
 
+def test_an_optimum_at_an_infinite_mean():
+    # Under the inverse link this deviance is the weighted sum of squares y (1 / y - eta)^2.
+    x, y = np.arange(4.0), np.array([1.0, 10, 1000, 10])
+    with pytest.warns(es.EstimandWarning, match="boundary"):
+        fit = es.glm(x, y, family="inverse_gaussian", link="inverse")
+    distance = 3 - x
+    assert_allclose(fit.coef, distance.sum() / (y @ distance**2) * np.array([3, -1]))
+    assert fit.fitted[3] == INF
+    assert_allclose(fit.deviance, y @ (1 / y - fit.coef[0] - fit.coef[1] * x) ** 2)
+
+
 def test_an_optimum_on_the_boundary():
     x, y = np.arange(6), np.array([0, 0, 1, 3, 4, 7])
     with pytest.warns(es.EstimandWarning, match="boundary"):

@@ -65,8 +65,10 @@ def reals(name: str, data: Data) -> Array:
 
 
 def is_missing(item: Any) -> bool:
-    """Whether a Python object is None, pandas's NA, or a NaN of any kind."""
-    return item is None or type(item).__name__ == "NAType" or (item != item) is True
+    """Whether a Python object is None, NaN, or pandas's NA or NaT."""
+    if isinstance(item, float | np.floating):
+        return bool(np.isnan(item))
+    return item is None or type(item).__name__ in ("NAType", "NaTType")
 
 
 def _object_to_float(name: str, item: Any) -> float:
@@ -120,7 +122,7 @@ def no_nan(name: str, values: Array) -> None:
         values == values,
         name,
         values,
-        "missing values are not allowed; pass nan_policy='omit' to drop them",
+        "missing values are not allowed; drop them, or pass nan_policy='omit' where it exists",
     )
 
 

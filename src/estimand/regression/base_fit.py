@@ -59,6 +59,8 @@ class RegressionFit(Coefficients):
         return values[0] if values.ndim > 1 else values.item()
 
     def __getitem__(self, index: int | tuple[int, ...]) -> Self:
+        if not self.batch_shape:
+            raise TypeError("a single fit cannot be indexed")
         flat = np.arange(math.prod(self.batch_shape)).reshape(self.batch_shape)[index]
         if flat.ndim:
             raise IndexError(f"give one index for each of the batch's axes, {self.batch_shape}")

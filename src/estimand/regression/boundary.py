@@ -147,17 +147,23 @@ def fit_within_walls(
         # A gap that is closing shrinks tenfold with the barrier, or by the root of that if the row
         # exerts no force on its wall.
         shrinkage = barrier.gaps(coef) / barrier.gaps(path[-2])
+        costs = data.total_weights() * space.model.family.unit_deviance(data.y[0], ends)
     attempts = []
     for limit in (0.15, 0.5):
-        touching = (shrinkage < limit) & (data.y[0] == ends)
+        touching = (shrinkage < limit) & np.isfinite(costs)
         held = touching.any(axis=0)
         if not held.any():
             continue
         wall_of_row = touching.argmax(axis=0)
         gaps = barrier.places[wall_of_row[held], 0] - space.eta(coef)[held]
         found = _hold(space, held, gaps, coef)
+        at_walls = costs[wall_of_row[held], held].sum()
         # The barrier's value is within its strength per row of the least possible.
-        if found is not None and found.converged and found.objective <= bound * (1 + 1e-12):
+        if (
+            found is not None
+            and found.converged
+            and found.objective + at_walls <= bound * (1 + 1e-12)
+        ):
             attempts.append((found, np.where(held, ends[wall_of_row, 0], np.nan)))
     if attempts:
         return attempts[-1]

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
@@ -39,6 +40,13 @@ class Coefficients(ABC):
     @abstractmethod
     def _heading(self) -> tuple[str, list[str]]:
         """The summary's title and notes."""
+
+    # A fit never changes, and a copy made by pickling would lose its data.
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
 
     @property
     def _terms(self) -> dict[str, list[str]]:

@@ -126,7 +126,9 @@ class Predictors:
 
         from estimand.regression.factors import factorize
 
-        frame = nw.from_native(X, eager_only=True, allow_series=True, pass_through=True)
+        frame = nw.from_native(X, allow_series=True, pass_through=True)
+        if isinstance(frame, nw.LazyFrame):
+            raise TypeError("X is a lazy frame; collect it first")
         names = list(like.levels) if like is not None and like.levels is not None else None
         if isinstance(frame, nw.Series):
             single = names[0] if names and len(names) == 1 else frame.name or "x1"

@@ -20,7 +20,7 @@ from estimand.regression.curve_solver import whitening
 from estimand.regression.design import Design
 from estimand.regression.estimate import Status
 from estimand.regression.losses import Loss
-from estimand.regression.restriction import profile_end
+from estimand.regression.profile_search import profile_end
 from estimand.regression.row_state import same_values
 
 

@@ -193,9 +193,15 @@ class _Rescue:
         return Rescued(estimate, fitted, run.totals[0])
 
     def _finish_on_boundary(self, run: Run, coef: Floats, held_at: Floats) -> Rescued:
-        model, held = self.space.model, ~np.isnan(held_at)
-        terms = model.row_terms(np.where(held, np.inf, self.space.eta(coef)))
+        model, eta = self.space.model, self.space.eta(coef)
+        # Rounding can put a row that merely touches its wall a hair outside.
+        outside = np.isnan(model.row_terms(eta).deviance) & np.isnan(held_at)
+        held_at = np.where(outside, model.data.y[0], held_at)
+        held = ~np.isnan(held_at)
+        terms = model.row_terms(np.where(held, np.inf, eta))
         weights, informative = model.data.total_weights(), terms.expected > 0
+        with np.errstate(all="ignore"):
+            terms.deviance[held] = model.family.unit_deviance(model.data.y[0, held], held_at[held])
         run.totals["deviance"] = weights @ terms.deviance
         squares = terms.score[informative] ** 2 / terms.expected[informative]
         run.totals["pearson"], run.totals["magnitude"] = weights[informative] @ squares, 0

@@ -1,13 +1,11 @@
 """Refits under linear restrictions, for likelihood-ratio and score tests and profile intervals."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import qr, solve_triangular
-from scipy.optimize import brentq
 from scipy.special import ndtri
 
 from estimand._core.errors import ConvergenceError
@@ -17,6 +15,7 @@ from estimand.regression._newton import Pass
 from estimand.regression.estimate import Status
 from estimand.regression.hypotheses import independent_rows
 from estimand.regression.irls import Model
+from estimand.regression.profile_search import profile_end
 from estimand.regression.rescue import INFEASIBLE, conditioned, rescue, without_aliased
 from estimand.regression.row_state import RowState
 from estimand.regression.workspace import Objective, minimise_along
@@ -40,24 +39,6 @@ def eliminate(matrix: Floats, values: Floats) -> tuple[Floats, Floats]:
     return point, directions
 
 
-def profile_end(
-    excess: Callable[[float], float], inside: float, at_inside: float, step: float, tolerance: float
-) -> float:
-    """Where `excess`, which is `at_inside` <= 0 at `inside`, turns positive along `step`."""
-    known = {inside: at_inside}
-
-    def bounded(value: float) -> float:
-        if value not in known:
-            known[value] = max(min(excess(value), 1e3), -1e3)
-        return known[value]
-
-    for _ in range(40):
-        if bounded(inside + step) > 0:
-            return float(brentq(bounded, inside, inside + step, xtol=tolerance, rtol=1e-15))
-        inside, step = inside + step, 2 * step
-    return float(np.copysign(np.inf, step))
-
-
 class Restrictor:
     def __init__(self, state: RowState, with_firth: bool) -> None:
         self.state, self.model, self.estimate = state, state.model, state.estimate
@@ -76,7 +57,8 @@ class Restrictor:
     def minimum(self, matrix: Floats, values: Floats) -> Restricted:
         """Subject to ``matrix @ b == values``, for raw coefficients b that are not aliased."""
         unusual = self.estimate.limits[self.order] != 0
-        if self.estimate.status != Status.BOUNDARY and not matrix[:, self.order[unusual]].any():
+        interior = np.isfinite(self.estimate.inverse).all()
+        if interior and not matrix[:, self.order[unusual]].any():
             found = self._by_newton(matrix, values)
             if found is not None:
                 return found

@@ -153,7 +153,7 @@ def describe(estimate: Estimate, encoding: Encoding) -> list[str]:
             f"the data are separated, so no finite estimate exists for {', '.join(names[infinite])}"
             " (a penalty or firth=True gives one)"
         )
-    if estimate.status == Status.BOUNDARY:
+    if estimate.status != Status.CONVERGED and np.isnan(estimate.inverse).all():
         notes.append(
             "the optimum is on the boundary of the mean's range, so Wald standard errors are NaN"
         )

@@ -63,8 +63,8 @@ class AcceptRejectResult:
 def accept_reject(
     log_density: Callable[[Floats], Any] | Any,
     size: int | tuple[int, ...],
-    *,
     proposal: Any = None,
+    *,
     log_bound: float | None = None,
     support: Data = None,
     rng: Seed = None,
