@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from estimand.bayes import glm_posterior
     from estimand.empirical import ecdf, order_statistics, quantile
     from estimand.regression import glm
-    from estimand.resampling import bootstrap
+    from estimand.resampling import bootstrap, jackknife, monte_carlo_test, permutation_test
     from estimand.sampling import accept_reject, ess, metropolis_hastings, rhat
     from estimand.smoothing import smoothing_spline
 
@@ -30,8 +30,11 @@ __all__ = [
     "families",
     "glm",
     "glm_posterior",
+    "jackknife",
     "metropolis_hastings",
+    "monte_carlo_test",
     "order_statistics",
+    "permutation_test",
     "quantile",
     "regression",
     "resampling",
@@ -48,7 +51,7 @@ _SUBJECTS = {
     "empirical": ["ecdf", "order_statistics", "quantile"],
     "families": [],
     "regression": ["glm"],
-    "resampling": ["bootstrap"],
+    "resampling": ["bootstrap", "jackknife", "monte_carlo_test", "permutation_test"],
     "sampling": ["accept_reject", "ess", "metropolis_hastings", "rhat"],
     "smoothing": ["smoothing_spline"],
 }
