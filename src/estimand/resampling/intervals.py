@@ -1,58 +1,130 @@
 """Confidence intervals from bootstrap replicates, which lie along the last axis."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 from scipy.special import ndtr, ndtri
 
+from estimand._core import checks
 from estimand._core.typing import Floats
 from estimand.empirical.levels import interpolate
+from estimand.resampling import _resampled_sums
 from estimand.resampling.sources import LeaveOneOut
 
 
-def quantiles(ordered: Floats, levels: Floats) -> Floats:
-    """Linear quantiles of sorted replicates, at levels that may differ from row to row."""
-    last = ordered.shape[-1] - 1
-    places = np.broadcast_to(np.nan_to_num(levels) * last, (*ordered.shape[:-1], levels.shape[-1]))
-    low = places.astype(np.intp)
-    ends = (np.take_along_axis(ordered, i, -1) for i in (low, np.minimum(low + 1, last)))
-    values = interpolate(next(ends), next(ends), places - low)
-    return np.where(np.isnan(levels) | np.isnan(ordered[..., -1:]), np.nan, values)
+class Replicates(NamedTuple):
+    """All that an interval needs. Every field has a last axis, of length 1 where it is no series.
 
-
-def acceleration(samples: list[LeaveOneOut]) -> Floats:
-    """A sixth of the skewness of the jackknife influence values (Efron 1987).
-
-    It is zero where those are all equal, as they are for the median of tied data.
+    The acceleration and the standard errors have a length of 0 if they were not computed.
     """
-    deviations = []
-    for values, counts in samples:
-        n = values.shape[-1] if counts is None else counts.sum()
-        total = (
-            values.sum(axis=-1, keepdims=True) if counts is None else (values @ counts)[..., None]
-        )
-        deviation = total / n - values
-        deviation *= (n - 1) / n
-        deviations.append((deviation, counts, np.ptp(values, axis=-1)))
-    largest = np.max([spread for *_, spread in deviations], axis=0)
-    flat = largest <= np.max([8e-16 * np.abs(values[..., 0]) for values, _ in samples], axis=0)
-    squares = cubes = 0
-    for deviation, counts, _ in deviations:
-        deviation /= np.where(flat, np.inf, largest)[..., None]
-        weighted = deviation**2 if counts is None else deviation**2 * counts
-        squares, cubes = (
-            squares + weighted.sum(axis=-1),
-            cubes + np.einsum("...i,...i", weighted, deviation),
-        )
-    return np.where(flat, 0, cubes / (6 * np.where(flat, 1, squares) ** 1.5))
+
+    values: Floats
+    estimate: Floats
+    # What the replicates estimate, in the world that they were drawn from.
+    truth: Floats
+    rescaling: Floats
+    tolerance: Floats
+    acceleration: Floats
+    error: Floats
+    errors: Floats
+
+    def pivots(self) -> Floats:
+        """A replicate without any error gives 0, even if its standard error is 0."""
+        deviations = self.values - self.truth
+        with np.errstate(all="ignore"):
+            exact = (np.abs(deviations) <= self.tolerance) & (self.errors == 0)
+            return np.where(exact, 0, deviations / self.errors)
 
 
-def bca_levels(
-    replicates: Floats, estimate: Floats, noise: Floats, acceleration: Floats, levels: Floats
-) -> Floats:
-    """The levels at which percentiles give the bias-corrected and accelerated interval."""
-    below = np.count_nonzero(replicates < (estimate - noise)[..., None], axis=-1)
-    through = np.count_nonzero(replicates <= (estimate + noise)[..., None], axis=-1)
-    bias = ndtri((below + through) / (2 * replicates.shape[-1]))[..., None]
+def jackknife_moments(groups: Sequence[LeaveOneOut]) -> tuple[Floats, Floats]:
+    """The jackknife standard error, and the acceleration of Efron (1987).
+
+    That is a sixth of the skewness of the influence values, and zero where those are all equal, as
+    they are for the median of tied data.
+    """
+    shape = (*groups[0].values.shape[:-1], 1)
+    rows = [checks.contiguous(group.values).reshape(-1, group.values.shape[-1]) for group in groups]
+    with np.errstate(all="ignore"):
+        spread = np.max([values.max(axis=1) - values.min(axis=1) for values in rows], axis=0)
+        scales, moments = np.where(spread == 0, 1, spread), np.zeros((3, len(spread)))
+        for values, group in zip(rows, groups, strict=True):
+            _resampled_sums.add_jackknife_moments(
+                values, group.counts, group.bounds, scales, moments
+            )
+        variance, squares, cubes = moments
+        flat = (spread <= 2e-15 * np.abs(rows[0][:, 0])) | (squares == 0)
+        acceleration = np.where(flat, 0, cubes / (6 * squares**1.5))
+        return (scales * np.sqrt(variance)).reshape(shape), acceleration.reshape(shape)
+
+
+def standard_deviation(values: Floats, ddof: int) -> Floats:
+    """Exactly 0 for equal values, and free of overflow. It keeps the last axis."""
+    n = values.shape[-1]
+    with np.errstate(all="ignore"):
+        scaled = values - values[..., :1]
+        spread = np.abs(scaled).max(axis=-1, keepdims=True)
+        scaled /= np.where(spread > 0, spread, 1)
+        scaled -= scaled.sum(axis=-1, keepdims=True) / n
+        squares = np.einsum("...i,...i", scaled, scaled)[..., None]
+        return np.asarray(spread * np.sqrt(squares / np.float64(n - ddof)))
+
+
+def _quantiles(ordered: Floats, levels: Floats, exact: bool) -> Floats:
+    """At levels that may differ from row to row: linear, or of the exact discrete law."""
+    n = ordered.shape[-1]
+    undefined = np.isnan(levels) | np.isnan(ordered[..., -1:])
+    levels = np.where(undefined, 0, levels)
+    places = np.maximum(np.ceil(levels * n * (1 - 1e-13)) - 1, 0) if exact else levels * (n - 1)
+    low = places.astype(np.intp)
+    ends = np.take_along_axis(ordered, np.concatenate([low, np.minimum(low + 1, n - 1)], -1), -1)
+    values = interpolate(ends[..., : low.shape[-1]], ends[..., low.shape[-1] :], places - low)
+    return np.where(undefined, np.nan, values)
+
+
+def _bca_levels(replicates: Replicates, levels: Floats) -> tuple[Floats, Floats]:
+    """The levels of the bias-corrected and accelerated interval, and n times their variance."""
+    values, truth, tolerance = replicates.values, replicates.truth, replicates.tolerance
+    below = (values < truth - tolerance).sum(axis=-1, keepdims=True)
+    through = (values <= truth + tolerance).sum(axis=-1, keepdims=True)
+    share = (below + through) / (2 * values.shape[-1])
+    bias = ndtri(share)
     shifted = np.where(np.isfinite(bias), bias, np.nan) + ndtri(levels)
-    denominator = 1 - acceleration[..., None] * shifted
     # Past its pole the formula would turn back; the level has reached 0 or 1 by then.
-    return np.asarray(ndtr(bias + shifted / np.maximum(denominator, 1e-300)))
+    denominator = np.maximum(1 - replicates.acceleration * shifted, 1e-100)
+    z = bias + shifted / denominator
+    moved = ndtr(z)
+    # The bias correction is itself simulated, from the same replicates as the quantile.
+    slope = np.exp((bias**2 - z**2) / 2) * (1 + denominator**-2)
+    covariance = np.minimum(share, moved) - share * moved
+    return moved, moved * (1 - moved) + slope * (slope * share * (1 - share) - 2 * covariance)
+
+
+def ends(replicates: Replicates, method: str, tail: float, exact: bool) -> tuple[Floats, Floats]:
+    """The two ends along the last axis, and their Monte Carlo standard errors."""
+    values, estimate, truth, rescaling = replicates[:4]
+    n, levels = values.shape[-1], np.array([tail, 1 - tail])
+    with np.errstate(all="ignore"):
+        if method == "normal":
+            spread = standard_deviation(values, int(not exact))
+            standard = (values - values.mean(axis=-1, keepdims=True)) / np.where(spread, spread, 1)
+            relative = np.std(standard**2, axis=-1, keepdims=True) / (2 * np.sqrt(n))
+            offsets = ndtri(levels) * rescaling * spread
+            return estimate + offsets, np.abs(offsets) * relative * (not exact)
+
+        variances = levels * (1 - levels)
+        if method == "bca":
+            levels, variances = _bca_levels(replicates, levels)
+        ordered = np.sort(replicates.pivots() if method == "studentized" else values)
+        steps = np.sqrt(np.maximum(variances, 0) / n) * (not exact)
+        around = [levels, np.maximum(levels - steps, 0), np.minimum(levels + steps, 1)]
+        found = _quantiles(ordered, np.concatenate(around, axis=-1), exact)
+        points, below, above = found[..., :2], found[..., 2:4], found[..., 4:]
+        errors = np.where(above == below, 0, (above - below) / 2)
+        if method == "basic":
+            points, errors = estimate + rescaling * (truth - points[..., ::-1]), errors[..., ::-1]
+            errors = errors * rescaling
+        elif method == "studentized":
+            points = estimate - replicates.error * points[..., ::-1]
+            errors = replicates.error * errors[..., ::-1]
+        return np.where(np.isnan(estimate), np.nan, points), errors
