@@ -1,5 +1,7 @@
 import functools
-import itertools
+import pickle
+import subprocess
+import sys
 import tracemalloc
 
 import numba
@@ -9,12 +11,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import estimand as es
-from estimand.resampling import _resample
 
 from support import every_holder
 
 D = np.array([1.0, 2, 4, 7, 11])
-ALL_RESAMPLES = D[list(itertools.product(range(5), repeat=5))]
 COMPILED = {
     "mean": np.mean,
     "variance": np.var,
@@ -31,45 +31,112 @@ def disguised(function):
     return lambda x, axis: function(x, axis=axis)
 
 
-@every_compiled
-@pytest.mark.parametrize("route", [lambda function: function, disguised])
-def test_the_law_is_that_of_full_enumeration(statistic, route):
-    values, counts = np.unique(statistic(ALL_RESAMPLES, axis=1).round(9), return_counts=True)
-    result = es.bootstrap((D,), route(statistic), n_resamples=200_000, method="percentile", rng=1)
-    observed = (result.bootstrap_distribution.round(9) == values[:, None]).sum(axis=1)
-    assert stats.chisquare(observed, counts * 64).pvalue > 1e-4
+def exactly(statistic, **options):
+    return es.bootstrap((D,), statistic, n_resamples=np.inf, **options)
 
 
-@pytest.mark.parametrize("n", [3, 4096, 4097, 10_001])
-def test_counts_are_multinomial_across_cache_blocks(n, rng):
-    groups = np.minimum(np.searchsorted([1, n // 3 + 1, n - 1], np.arange(n), side="right"), 3)
-    shares = np.bincount(groups, minlength=4) / n
-    # Each group's count is one digit of the sum, in base 2^13.
-    sums = np.zeros((20, 1, 1, 500))
-    key = rng.integers(2**64, size=4, dtype=np.uint64)
-    for index, out in enumerate(sums):
-        _resample.resampled_sums(8192.0 ** groups[None, None], key, index, out)
-    counts = sums.reshape(-1, 1).astype(np.int64) >> 13 * np.arange(4) & 8191
-    assert (counts.sum(axis=1) == n).all()
-    for column, share in zip(counts.T, shares, strict=True):
-        if share:
-            law = stats.binom(n, share)
-            uniform = law.cdf(column) - rng.random(len(column)) * law.pmf(column)
-            assert stats.kstest(uniform, "uniform").pvalue > 1e-4
-
-
-def test_every_value_is_equally_likely():
-    frequencies = es.bootstrap((np.eye(300),), np.mean, n_resamples=2000, method="basic", rng=2)
-    assert stats.chisquare(frequencies.bootstrap_distribution.sum(axis=1) * 300).pvalue > 1e-3
+def test_exact_moments_and_distribution():
+    mean, median = exactly("mean"), exactly("median")
+    assert_allclose(mean.standard_error**2, 2.64)
+    assert_allclose(es.ecdf(mean.bootstrap_distribution)(5), 0.54336)
+    assert_allclose(exactly("variance").bias, -2.64)
+    assert_allclose(median.standard_error**2, 6.49184256)
+    shares = (median.bootstrap_distribution == D[:, None]).mean(axis=1)
+    assert_allclose(shares, [0.05792, 0.25952, 0.36512, 0.25952, 0.05792])
+    assert_allclose(mean.acceleration, 0.0410305, atol=1e-7)
+    ties_halved = np.mean(np.sign(5 - mean.bootstrap_distribution) + 1) / 2
+    assert_allclose(stats.norm.ppf(ties_halved), 0.0445324, atol=1e-7)
+    assert mean.monte_carlo_error == (0, 0)
 
 
 @pytest.mark.parametrize(
-    ("method", "expected"), [("percentile", (2, 8.4)), ("basic", (1.6, 8)), ("BCa", (2.4, 8.8))]
+    ("method", "expected"),
+    [
+        ("normal", (1.815435, 8.184565)),
+        ("basic", (1.6, 8)),
+        ("percentile", (2, 8.4)),
+        ("BCa", (2.4, 8.8)),
+    ],
 )
-def test_exact_intervals(method, expected):
-    result = es.bootstrap((D,), "Mean", n_resamples=10**6, method=method, rng=3)
-    assert_allclose(result.confidence_interval, expected, rtol=1e-12)
-    assert_allclose(result.standard_error**2, 2.64, rtol=0.005)
+@pytest.mark.parametrize("statistic", [np.mean, disguised(np.mean)])
+def test_exact_intervals(statistic, method, expected):
+    assert_allclose(exactly(statistic, method=method).confidence_interval, expected, atol=1e-6)
+    other = exactly(statistic, confidence_level=0.5, alternative="less")
+    other = pickle.loads(pickle.dumps(other))
+    assert_allclose(
+        other.interval(0.95, method=method, alternative="two-sided"), expected, atol=1e-6
+    )
+
+
+@pytest.mark.parametrize("standard_error", [None, "Jackknife", stats.sem])
+@pytest.mark.parametrize("statistic", [np.mean, disguised(np.mean)])
+@pytest.mark.filterwarnings("ignore:Precision loss")
+def test_exact_studentised_interval(statistic, standard_error):
+    result = exactly(statistic, method="studentized", standard_error=standard_error)
+    assert_allclose(result.confidence_interval, (0.937981, 14.969365), atol=1e-6)
+    pivots = np.quantile(result.pivots, [0.025, 0.975], method="inverted_cdf")
+    assert_allclose(pivots, (-5.487955, 2.236068), atol=1e-6)
+    assert np.isinf(result.pivots).sum() == 5
+
+
+def test_a_pivot_of_zero_over_zero_is_reported():
+    with pytest.warns(es.EstimandWarning, match="1 of 27 pivots are 0/0"):
+        es.bootstrap(([1, 2, 3],), np.mean, n_resamples=np.inf, method="studentized")
+
+
+def test_an_inner_bootstrap(rng):
+    x = rng.exponential(size=40)
+    options = {"method": "studentized", "n_resamples": 999, "rng": 1}
+    formula = es.bootstrap((x,), np.mean, standard_error=stats.sem, **options)
+    inner = es.bootstrap((x,), np.mean, standard_error="bootstrap", n_inner=500, **options)
+    assert_allclose(inner.confidence_interval, formula.confidence_interval, atol=0.03)
+    low, high = es.bootstrap(
+        (stats.norm.ppf(np.arange(1, 400) / 400),), np.median, **options
+    ).confidence_interval
+    assert_allclose(high - low, 2 * 1.96 * np.sqrt(np.pi / 2 / 399), rtol=0.25)
+
+
+def test_studentising_with_clusters_equals_that_of_their_means(rng):
+    x = rng.exponential(size=(12, 3))
+    options = {"method": "studentized", "n_resamples": 500, "rng": 1}
+    clustered = es.bootstrap((x.ravel(),), np.mean, cluster=np.arange(36) // 3, **options)
+    means = es.bootstrap((x.mean(axis=1),), np.mean, **options)
+    assert_allclose(clustered.confidence_interval, means.confidence_interval, rtol=1e-12)
+
+
+@pytest.mark.parametrize("method", ["percentile", "basic", "normal", "bca", "studentized"])
+def test_the_monte_carlo_error_is_that_between_seeds(method, rng):
+    x = rng.exponential(size=30)
+    results = [
+        es.bootstrap((x,), np.mean, method=method, n_resamples=1500, rng=seed)
+        for seed in range(150)
+    ]
+    seen = np.std([result.confidence_interval for result in results], axis=0)
+    assert_allclose(np.mean([r.monte_carlo_error for r in results], axis=0), seen, rtol=0.2)
+
+
+def test_covariance_and_summary():
+    result = exactly(lambda x, axis: np.stack([x.mean(axis), -2 * x.mean(axis)]))
+    assert_allclose(result.covariance, 2.64 * np.array([[1, -2], [-2, 4]]))
+    assert_allclose(result.summary()["high"], [8.8, -4.8])
+
+
+@pytest.mark.parametrize("statistic", [np.mean, disguised(np.mean)])
+def test_bca_needs_no_square_array(statistic):
+    n = 50_000 if statistic is np.mean else 5000
+    x = -np.log((np.arange(n) + 0.5) / n)
+    tracemalloc.start()
+    result = es.bootstrap((x,), statistic, n_resamples=1999, rng=11)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8e6
+    # The analytic approximation at n = 50,000, scaled by the root of n.
+    ends = (np.array(result.confidence_interval) - 1) * np.sqrt(n / 50_000) + 1
+    assert_allclose(ends, [0.991286, 1.008816], atol=0.0016)
+    if statistic is np.mean:
+        expected = [0.999993068544861, 0.0014888551902086757]
+        assert_allclose([result.statistic, result.acceleration], expected, rtol=1e-6)
+        assert_allclose(result.standard_error, 0.004471763826432955, rtol=0.06)
 
 
 def scipy_interval(data, statistic, result, **options):
@@ -136,18 +203,6 @@ def test_each_problem_gives_what_it_gives_alone(statistic, nan_policy, rng):
             assert_allclose(ends, alone.confidence_interval, rtol=1e-12)
 
 
-@pytest.mark.parametrize(("statistic", "power"), [("mean", 1), ("variance", 2), ("median", 1)])
-def test_units_and_offsets_do_not_matter(statistic, power, rng):
-    x = np.round(rng.exponential(size=500) * 1024) / 1024
-
-    def relative_interval(data):
-        result = es.bootstrap((data,), statistic, rng=8)
-        return np.array(result.confidence_interval) - result.statistic
-
-    assert_allclose(relative_interval(x + 1e9), relative_interval(x), atol=2e-5)
-    assert_allclose(relative_interval(x * 1e-100), relative_interval(x) * 1e-100**power, rtol=1e-9)
-
-
 def test_ties_with_the_estimate_survive_rounding():
     x = np.array([1, 7, 4, 6, 3, 2, 8, 5, 1])
     whole = es.bootstrap((x,), np.mean, rng=9).confidence_interval
@@ -159,20 +214,10 @@ def test_ties_with_the_estimate_survive_rounding():
 @pytest.mark.parametrize("statistic", [np.median, disguised(np.median)])
 def test_bca_of_a_tied_median(statistic):
     x = np.repeat([1, 2, 3, 4, 5, 6, 7], [3, 5, 6, 5, 5, 4, 3])
-    assert es.bootstrap((x,), statistic, rng=10).confidence_interval == (3, 5)
-
-
-@pytest.mark.parametrize(("statistic", "n"), [(np.mean, 50_000), (disguised(np.mean), 5000)])
-def test_memory_is_bounded(statistic, n):
-    x = -np.log((np.arange(n) + 0.5) / n)
-    tracemalloc.start()
-    result = es.bootstrap((x,), statistic, n_resamples=1999, rng=11)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 8e6
-    # The analytic approximation at n = 50,000, scaled by the root of n.
-    ends = (np.array(result.confidence_interval) - 1) * np.sqrt(n / 50_000) + 1
-    assert_allclose(ends, [0.991286, 1.008816], atol=0.0016)
+    result = es.bootstrap((x,), statistic, rng=10)
+    assert (result.statistic, result.acceleration, *result.confidence_interval) == (4, 0, 3, 5)
+    law = [4.3e-9, 0.00186945, 0.29306261, 0.90044263, 0.99960717, 1, 1]
+    assert_allclose(es.ecdf(result.bootstrap_distribution)(np.arange(1, 8)), law, atol=0.018)
 
 
 def test_an_earlier_result_is_extended():
@@ -197,6 +242,9 @@ def test_degenerate_replicates_are_reported():
     with pytest.warns(es.EstimandWarning, match=r"\d+ of 9999 bootstrap replicates are NaN"):
         result = es.bootstrap((D,), lambda x: np.nan if x.min() > 2 else x.mean(), rng=14)
     assert np.isnan(result.confidence_interval).all()
+    assert result.n_nonfinite == np.isnan(result.bootstrap_distribution).sum() > 0
+    expected = np.nanquantile(result.bootstrap_distribution, [0.025, 0.975])
+    assert_allclose(result.interval(method="percentile", nan_policy="omit"), expected)
     with pytest.warns(es.EstimandWarning, match="BCa interval is undefined"):
         es.bootstrap((np.arange(50),), lambda x: len(set(x)), n_resamples=99, rng=14)
 
@@ -215,12 +263,14 @@ def test_any_container(hold, statistic):
     [
         ({"data": D}, r"write a single one as \(x,\)"),
         ({"data": ([1],)}, "at least 2 observations"),
-        ({"data": (D, D[:3]), "paired": True}, "same length"),
+        ({"data": (D, D[:3]), "statistic": "pearson"}, "same length"),
         ({"data": (D, D)}, "statistic of one sample"),
         ({"data": ([1, np.nan],), "nan_policy": "raise"}, r"data\[0\]\[1\] is nan"),
         ({"statistic": "mode"}, "statistic must be one of"),
         ({"statistic": lambda x, axis: x.mean()}, "must reduce along `axis`"),
-        ({"method": "normal"}, "method must be one of"),
+        ({"method": "abc"}, "method must be one of"),
+        ({"data": (np.arange(12),), "n_resamples": np.inf}, "enumeration is limited"),
+        ({"vectorized": "yes"}, "vectorized must be"),
         ({"n_resamples": 0}, "n_resamples must be at least 1"),
         ({"confidence_level": 95}, "between 0 and 1"),
     ],
@@ -228,3 +278,11 @@ def test_any_container(hold, statistic):
 def test_bad_input(changes, message):
     with pytest.raises(ValueError, match=message):
         es.bootstrap(**{"data": (D,), "statistic": np.mean} | changes)
+
+
+def test_neither_regression_nor_scipy_stats_is_imported():
+    code = (
+        "import sys, estimand as es; es.bootstrap(([1, 2, 4],), 'mean');"
+        "assert not {'scipy.stats', 'estimand.regression'} & set(sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

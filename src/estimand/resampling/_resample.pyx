@@ -46,7 +46,7 @@ cdef void draw_counts(Stream* stream, Py_ssize_t n, Py_ssize_t size, double* out
     cdef Py_ssize_t indices[256]
     cdef binomial_t binomial
     binomial.has_binomial = 0
-    for start in range(0, n, CACHED):
+    for 0 <= start < n by CACHED:
         block, count = min(CACHED, n - start), size
         if start + block < n:
             count = random_binomial(&stream.source, <double>block / (n - start), size, &binomial)
@@ -173,7 +173,7 @@ def partitions(
 ):
     """Row r holds combination `first + r` of the `total` ways for each copy to deal its items
     into consecutive parts of these sizes."""
-    cdef Py_ssize_t r, copy, i, part, n = out.shape[2], n_parts = sizes.shape[0]
+    cdef Py_ssize_t r, copy, i, part = 0, n = out.shape[2], n_parts = sizes.shape[0]
     cdef uint64_t code, rank, ways, share = 0
     cdef Py_ssize_t[::1] ends = np.cumsum(sizes), left = np.empty(n_parts, dtype=np.intp)
     with nogil:

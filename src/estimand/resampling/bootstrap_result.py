@@ -108,7 +108,7 @@ class BootstrapResult:
 
     @property
     def covariance(self) -> Values:
-        """The covariance matrix of a statistic's entries; `standard_error` is its diagonal's root."""
+        """The covariance matrix of a statistic's entries."""
         values = self._replicates.rescaling * (self.bootstrap_distribution - self._replicates.truth)
         return np.cov(values.reshape(-1, values.shape[-1]), ddof=int(not self.exact))[()]
 

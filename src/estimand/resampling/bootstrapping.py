@@ -212,7 +212,7 @@ class _Bootstrap:
         if isinstance(self.scheme, Parametric) and self.scheme.truth is not None:
             truth = checks.floats("truth", self.scheme.truth)[..., None] + np.zeros_like(estimate)
         rescaling = np.full_like(estimate, self.scheme._rescaling(samples.layouts))
-        tolerance = ties.tolerance(values, estimate[..., 0], samples.arrays, samples.precision)
+        tolerance = ties.tolerance(self.statistic, values, estimate[..., 0], samples)
         return [
             values,
             estimate,

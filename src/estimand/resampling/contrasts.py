@@ -37,6 +37,10 @@ class Contrast(CompiledStatistic):
     def _smooth(self) -> bool:
         return self.of._smooth
 
+    @property
+    def _centred(self) -> bool:
+        return self.of._centred
+
     @abstractmethod
     def _combine(self, origins: Sequence[Values], first: Floats, second: Floats) -> Floats:
         """From each side's origin, and its results less that."""

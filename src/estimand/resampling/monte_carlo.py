@@ -112,7 +112,7 @@ def monte_carlo_test(
         per_batch = run._replace(batch=batch).batch_for(sum(a.shape[-1] for a in samples.arrays))
         null = run.fill(own, n_resamples, int(per_batch), compute)
         null = null.reshape(*own, *[1] * (observed.ndim - len(own)), n_resamples)
-        tolerance = ties.tolerance(null, observed, samples.arrays, samples.precision)
+        tolerance = ties.tolerance(chosen, null, observed, samples)
         facts = (observed, tolerance, np.full_like(observed, n_resamples), np.zeros_like(observed))
         return [null, *(fact[..., None] for fact in facts)]
 

@@ -67,8 +67,8 @@ class ResamplingTestResult(TestResult):
             undefined = (np.isnan(null).sum(axis=-1, keepdims=True) - padding) * ~np.isnan(observed)
             if undefined.any():
                 warn(
-                    f"the statistic is NaN for {undefined.sum()} resamples, which count as at least "
-                    "as extreme as the data"
+                    f"the statistic is NaN for {undefined.sum()} resamples, which count as at "
+                    "least as extreme as the data"
                 )
         statistic, pvalue, error, nonfinite, exact = (
             np.broadcast_to(array, observed.shape)[..., 0].copy()[()]
@@ -119,6 +119,6 @@ class ResamplingTestResult(TestResult):
 
     def __repr__(self) -> str:
         return (
-            f"{type(self).__name__}(statistic={brief(self.statistic)}, pvalue={brief(self.pvalue)}, "
+            f"ResamplingTestResult(statistic={brief(self.statistic)}, pvalue={brief(self.pvalue)}, "
             f"monte_carlo_error={brief(self.monte_carlo_error)})"
         )

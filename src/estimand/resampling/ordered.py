@@ -220,7 +220,7 @@ class _ExchangeableQuantile(WeightedSource):
     def replicates(self, plans: Sequence[Plan], count: int, run: Run) -> Floats:
         (plan,) = plans
         if isinstance(plan, DirichletWeights):
-            # The cumulative weights are n - 1 sorted uniforms, of which a binomial number is below q.
+            # The cumulative weights are n - 1 sorted uniforms; a binomial number are below q.
             ranks = streams.generator(plan.key, 0).binomial(self.n - 1, self.levels.q[0], count)
             return self.ordered[..., ranks]
         if not (isinstance(plan, Draws) and plan.law == Law.REPLACEMENT):

@@ -157,8 +157,8 @@ class _Test:
             if self.kind == "samples":
                 with np.errstate(all="ignore"):
                     differences = np.subtract(sides[0][0], sides[1][0], dtype=float)
-            arrays = pooled
-        tolerance = ties.tolerance(null, observed, arrays, samples.precision, differences)
+            samples = replace(samples, arrays=pooled)
+        tolerance = ties.tolerance(self.statistic, null, observed, samples, differences)
         facts = (
             observed,
             tolerance,

@@ -57,6 +57,11 @@ class LeaveOneOut(NamedTuple):
 
 
 class Statistic(ABC):
+    @property
+    def _centred(self) -> bool:
+        """Whether it comes from sums of centred values, whose rounding errors are least."""
+        return False
+
     @abstractmethod
     def _bind(self, samples: Samples, run: Run) -> "Source": ...
 

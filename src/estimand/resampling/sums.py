@@ -62,6 +62,10 @@ class FunctionOfSums(OneSampleStatistic):
         """What the statistic gains when the first column's centre is added back."""
         return 0.0
 
+    @property
+    def _centred(self) -> bool:
+        return self.centred
+
     def _bind(self, samples: Samples, run: Run) -> "Sums":
         return Sums(self, samples)
 
