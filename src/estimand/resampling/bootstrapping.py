@@ -3,16 +3,16 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 
-from estimand._core import callbacks, checks, streams
+from estimand._core import callbacks, checks, streams, threads
 from estimand._core.typing import Array, Data, Floats, Key, Seed
 from estimand.resampling import functions, intervals, schemes, ties
 from estimand.resampling.bootstrap_result import ALTERNATIVES, BootstrapResult, check_method
 from estimand.resampling.compiled import CompiledStatistic
+from estimand.resampling.functions import Function
 from estimand.resampling.intervals import Replicates
 from estimand.resampling.plans import Plan, Selection
 from estimand.resampling.samples import Samples, prepare
@@ -123,11 +123,16 @@ def bootstrap(
     if hasattr(data, "_checked_model"):
         if standard_error is not None:
             raise ValueError("a fit has its own standard errors, so standard_error does not apply")
-        refits = import_module("estimand.resampling.refits")  # and with it the regression package
-        replicates, names = refits.bootstrap_fit(
-            *(data, statistic, scheme, cluster, strata, method, n_resamples),
-            *(rng, workers, progress),
-        )
+        # Only now, since they bring in the regression package.
+        from estimand.resampling.fitted import Fitted
+        from estimand.resampling.refits import bootstrap_fit
+
+        threads.check_workers(workers)
+        names = data.names if statistic is None else None
+        function = None if statistic is None else Function("statistic", statistic, vectorized)
+        run, keys = Run(workers, "refits" if progress else None), streams.draw_key(rng, 1)
+        fitted = Fitted(data, cluster, strata)
+        replicates = bootstrap_fit(fitted, function, scheme, method, n_resamples, keys, run)
     else:
         if isinstance(scheme, Residual | Wild):
             raise ValueError("the residual and wild schemes need a fit of lm or glm as data")
@@ -146,7 +151,7 @@ def bootstrap(
         errors = None
         if method == "studentized" or standard_error is not None:
             errors = _choose_errors(standard_error, chosen, vectorized, n_inner)
-        if isinstance(scheme, Parametric) or isinstance(errors, functions.Function):
+        if isinstance(scheme, Parametric) or isinstance(errors, Function):
             run = run._replace(workers=callbacks.default_workers(None, workers))
         keys = streams.draw_key(rng, 2, len(given.arrays))
         job = _Bootstrap(chosen, scheme, method, n_resamples, errors, keys, run)
@@ -166,13 +171,13 @@ def _choose_errors(
     statistic: Statistic,
     vectorized: bool | None,
     n_inner: int,
-) -> functions.Function | int:
+) -> Function | int:
     """A formula, or the size of an inner bootstrap, which is 0 for the jackknife."""
     if choice is None:
         rough = isinstance(statistic, CompiledStatistic) and not statistic._smooth
         choice = "bootstrap" if rough else "jackknife"
     if not isinstance(choice, str):
-        return functions.Function("standard_error", choice, vectorized)
+        return Function("standard_error", choice, vectorized)
     inner = checks.option("standard_error", choice, ("jackknife", "bootstrap")) == "bootstrap"
     return checks.count("n_inner", n_inner, 2) if inner else 0
 
@@ -183,7 +188,7 @@ class _Bootstrap:
     scheme: Scheme
     method: str
     n_resamples: float
-    errors: functions.Function | int | None
+    errors: Function | int | None
     # For the outer and the inner resamples of each group.
     keys: Key
     run: Run
@@ -245,7 +250,7 @@ class _Bootstrap:
 
     def _standard_error(self, source: Source, samples: Samples) -> Floats:
         run = Run(self.run.workers)
-        if isinstance(self.errors, functions.Function):
+        if isinstance(self.errors, Function):
             errors = self.errors([array.copy() for array in samples.arrays])[..., None]
             if errors.shape != source.value.shape or (errors < 0).any():
                 raise ValueError(

@@ -117,8 +117,7 @@ def prepare(
     """Check the data. All arrays go together if `paired`, and otherwise each run of `width`."""
     nan_policy = checks.option("nan_policy", nan_policy, checks.NAN_POLICIES)
     arrays = [checks.reals(f"data[{j}]", sample) for j, sample in enumerate(data)]
-    sizes = [array.itemsize for array in arrays if array.dtype.kind == "f"]
-    precision = float(np.finfo(f"f{min([8, *sizes])}").eps)
+    precision = max(map(_precision, arrays))
     masks = [checks.mask_of(sample) for sample in data]
     for j, array in enumerate(arrays):
         # Integers stay integers, which a statistic may use as indices, but too wide to overflow.
@@ -162,6 +161,16 @@ def prepare(
                     )
                 dropped[j] = dropped[j] | (of_rows < 0)
     return Given(arrays, dropped, codes["cluster"], codes["strata"], precision, minimum)
+
+
+def _precision(array: Array) -> float:
+    """The rounding unit of coarse floats, unless they hold whole numbers, which are exact."""
+    if array.dtype.kind == "f" and array.itemsize < 8:
+        unit = np.finfo(array.dtype).eps
+        with np.errstate(invalid="ignore"):
+            if ((np.floor(array) < array) | (np.abs(array) > 2 / unit)).any():
+                return float(unit)
+    return float(np.finfo(float).eps)
 
 
 def count_samples(data: Any) -> int:

@@ -15,7 +15,7 @@ _EPSILON = np.finfo(float).eps
 
 
 def _bulk(values: Array) -> tuple[Floats, Floats]:
-    """Up to 200 of the finite values along the last axis, sorted, and the spread of most of them."""
+    """Up to 200 finite values along the last axis, sorted, and the spread of most of them."""
     # An odd step does not resonate with the powers of two in an enumeration.
     some = np.sort(values[..., :: values.shape[-1] // 100 | 1]).astype(float, copy=False)
     if not (finite := np.isfinite(some)).all():
