@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from estimand import bayes, empirical, families, regression, resampling, sampling, smoothing
     from estimand.bayes import glm_posterior
     from estimand.empirical import ecdf, order_statistics, quantile
-    from estimand.regression import glm
+    from estimand.regression import glm, lm
     from estimand.resampling import bootstrap, jackknife, monte_carlo_test, permutation_test
     from estimand.sampling import accept_reject, ess, metropolis_hastings, rhat
     from estimand.smoothing import smoothing_spline
@@ -31,6 +31,7 @@ __all__ = [
     "glm",
     "glm_posterior",
     "jackknife",
+    "lm",
     "metropolis_hastings",
     "monte_carlo_test",
     "order_statistics",
@@ -50,7 +51,7 @@ _SUBJECTS = {
     "bayes": ["glm_posterior"],
     "empirical": ["ecdf", "order_statistics", "quantile"],
     "families": [],
-    "regression": ["glm"],
+    "regression": ["glm", "lm"],
     "resampling": ["bootstrap", "jackknife", "monte_carlo_test", "permutation_test"],
     "sampling": ["accept_reject", "ess", "metropolis_hastings", "rhat"],
     "smoothing": ["smoothing_spline"],
