@@ -129,6 +129,36 @@ class TestPythonPermutation(TestPermutation):
     n, statistic = 200, staticmethod(mean_difference)
 
 
+class TestRefits(Race):
+    title, target, rtol = "2,000 bootstrap refits of a logit, 1,000 x 5", 20, 0.1
+
+    def prepare(self, rng):
+        self.X = rng.normal(size=(1000, 5))
+        self.y = 1.0 * (rng.logistic(size=1000) < 0.3 + self.X @ rng.normal(0, 0.5, 5))
+        self.with_ones = np.c_[np.ones(1000), self.X]
+
+    def estimand(self):
+        fit = es.glm(self.X, self.y, family="binomial")
+        return es.bootstrap(fit, n_resamples=2000, rng=1).standard_error
+
+    def loop(self, refit):
+        resamples = np.random.default_rng(1).integers(1000, size=(2000, 1000))
+        return np.std([refit(self.with_ones.take(i, 0), self.y[i]) for i in resamples], axis=0)
+
+    @peer("rustystats loop")
+    def rustystats(self):
+        from rustystats._rustystats import fit_glm_py
+
+        return self.loop(lambda X, y: fit_glm_py(y, X, "binomial", "logit").params)
+
+    @peer("statsmodels loop")
+    def statsmodels(self):
+        from statsmodels.api import Logit
+
+        start = Logit(self.y, self.with_ones).fit(disp=0).params
+        return self.loop(lambda X, y: Logit(y, X).fit(start, disp=0).params)
+
+
 @pytest.mark.parametrize("statistic", ["mean", "median"])
 class TestMemory:
     def test_bca_at_ten_million(self, statistic, capsys):

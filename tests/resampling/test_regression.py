@@ -1,3 +1,4 @@
+import itertools
 import pickle
 
 import numpy as np
@@ -5,7 +6,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import stats
+from scipy import spatial, stats
 
 import estimand as es
 from estimand._core.streams import draw_key
@@ -144,15 +145,24 @@ def test_wild_replicates_and_pivots_are_those_of_refits(rng):
     assert_allclose(np.array(result.confidence_interval)[:, 1], expected, atol=1e-12)
 
 
-def test_the_residual_bootstrap(rng):
-    X, y = rng.normal(size=(60, 2)), rng.normal(size=60)
-    peer = sm.OLS(y, sm.add_constant(X)).fit()
+def test_residual_replicates_and_pivots_are_those_of_refits(rng):
+    X, y = rng.normal(size=(5, 1)), rng.normal(size=5)
+    design = sm.add_constant(X)
+    peer = sm.OLS(y, design).fit()
     pool = peer.resid / np.sqrt(1 - peer.get_influence().hat_matrix_diag)
+    errors = (pool - pool.mean())[list(itertools.product(range(5), repeat=5))]
+    coefs, squares = np.linalg.lstsq(design, (peer.fittedvalues + errors).T)[:2]
     result = es.bootstrap(
-        es.lm(X, y), scheme="residual", method="studentized", n_resamples=50_000, rng=5
+        es.lm(X, y), scheme="residual", method="studentized", n_resamples=2000, rng=5
     )
-    assert_allclose(result.standard_error, peer.bse * pool.std() / peer.scale**0.5, rtol=0.015)
-    assert_allclose(np.transpose(result.confidence_interval), peer.conf_int(), atol=0.012)
+    distances, which = spatial.KDTree(coefs.T).query(result.bootstrap_distribution.T)
+    assert distances.max() < 1e-12
+    assert stats.kstest(which, stats.randint(0, 3125).cdf).pvalue > 1e-4
+    pivots = ((coefs.T - peer.params) / peer.bse * np.sqrt(3 * peer.scale / squares[:, None]))[
+        which
+    ]
+    expected = peer.params - peer.bse * np.quantile(pivots, [0.975, 0.025], axis=0)
+    assert_allclose(result.confidence_interval, expected)
 
 
 @pytest.mark.parametrize("scheme", ["pairs", "residual", "wild"])

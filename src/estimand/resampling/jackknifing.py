@@ -184,6 +184,10 @@ def _summaries(source: Source, groups: list[Floats], sizes: list[int], d: int) -
         deviations.append((changes - mean) * np.sqrt(factor / values.shape[-1]))
         influence.append(-factor * (changes if d == 1 else changes[..., :0]))
     df = np.full_like(bias, sum(sizes) - len(sizes))
-    series = [[source.origin + values for values in groups], influence, deviations]
+    series: list[list[Floats]] = [
+        [source.origin + values for values in groups],
+        influence,
+        deviations,
+    ]
     joined = [parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1) for parts in series]
     return [source.origin + source.value, bias, error, df, *joined]

@@ -83,7 +83,8 @@ def sorted_rows(column: Floats, workers: int | None) -> tuple[Floats, Indices, F
     rows = checks.contiguous(np.where(missing, 0, column) if missing.any() else column)
     rows = rows.reshape(-1, column.shape[-1])
     if len(rows) == 1:
-        values, order = (part[None] for part in sorting.sort_with_order(rows[0], workers))
+        values, order = sorting.sort_with_order(rows[0], workers)
+        values, order = values[None], order[None]
     else:
         order = np.argsort(rows)
         values = np.take_along_axis(rows, order, 1)
@@ -111,11 +112,11 @@ class _Walker(WeightedSource):
     def _sums(self, weighting: Weighting) -> Floats:
         """The axes are (feature, problem, resample)."""
         if isinstance(weighting, slice):
-            sums = self.totals - self.features[:, weighting]
+            sums: Floats = self.totals - self.features[:, weighting]
         else:
             sums = np.empty((len(self.features), len(weighting)))
             _resampled_sums.weighted_sums(self.features, weighting, sums)
-        return sums.reshape(-1, len(self.ordered), sums.shape[1])
+        return np.reshape(sums, (-1, len(self.ordered), sums.shape[1]))
 
     def _walk(self, weighting: Weighting, anchor: int, distances: Floats) -> Floats:
         weights, first = (None, weighting.start) if isinstance(weighting, slice) else (weighting, 0)

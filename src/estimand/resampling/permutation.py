@@ -225,7 +225,7 @@ class _Test:
 
             def compute(batch: slice) -> Array:
                 shuffled = y.take(plan[batch][:, 0], axis=-1, mode="clip")
-                return np.clip(np.einsum("...ri,...i->...r", shuffled, x), -1, 1)
+                return np.asarray(np.einsum("...ri,...i->...r", shuffled, x).clip(-1, 1))
 
         else:
             plan = _Arrangements(n, len(arrays), self.key, self.n_resamples)

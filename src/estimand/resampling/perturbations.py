@@ -6,6 +6,7 @@ responses such as 1.3 successes need not have a likelihood.
 """
 
 import functools
+import math
 from abc import ABC, abstractmethod
 
 import numpy as np
@@ -18,7 +19,7 @@ from estimand.resampling.fitted import Fitted
 from estimand.resampling.plans import Draws
 from estimand.resampling.schemes import Residual, Wild
 
-_ROOT_5 = np.sqrt(5)
+_ROOT_5 = math.sqrt(5)
 _EQUALLY_LIKELY = {
     "rademacher": np.array([-1.0, 1.0]),
     "webb": np.outer([-1, 1], np.sqrt([0.5, 1, 1.5])).ravel(),
@@ -29,7 +30,8 @@ def _multipliers(name: str, rng: np.random.Generator, shape: tuple[int, int]) ->
     if name == "normal":
         return rng.standard_normal(shape)
     if name == "mammen":
-        return (rng.random(shape) < (_ROOT_5 - 1) / (2 * _ROOT_5)) * _ROOT_5 + (1 - _ROOT_5) / 2
+        high = rng.random(shape) < (_ROOT_5 - 1) / (2 * _ROOT_5)
+        return high * _ROOT_5 + (1 - _ROOT_5) / 2
     values = _EQUALLY_LIKELY[name]
     return values.take(rng.integers(len(values), size=shape, dtype=np.uint32), mode="clip")
 
@@ -124,7 +126,7 @@ class _Multiplied(Perturbation):
         return _multipliers(self.multipliers, streams.generator(self.key, batch.start), shape)
 
     def draw(self, batch: slice) -> Floats:
-        return self.fitted.layout.by_row(self._factors(batch)) * self.residuals
+        return np.asarray(self.fitted.layout.by_row(self._factors(batch)) * self.residuals)
 
     def changes(self, batch: slice) -> Floats:
         if self.cluster_coordinates is None:

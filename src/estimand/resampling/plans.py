@@ -107,7 +107,7 @@ class AllResamples(Selection):
         radices = np.repeat(sizes, sizes)
         places = self.stride * (np.cumprod(radices) // radices)
         digits = np.arange(batch.start, batch.stop)[:, None] // places % radices
-        return digits + np.repeat(self.layout.bounds[:-1], sizes)
+        return np.asarray(digits + np.repeat(self.layout.bounds[:-1], sizes))
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from estimand._core.typing import Floats, Indices
+from estimand._core.typing import Array, Floats, Indices
 from estimand.resampling import _resampled_order
 from estimand.resampling.compiled import OneSampleStatistic
 from estimand.resampling.ordered import sorted_rows
@@ -36,7 +36,7 @@ class Ranking(NamedTuple):
     missing: Floats
 
     @classmethod
-    def of(cls, column: Floats, workers: int | None) -> Self:
+    def of(cls, column: Array, workers: int | None) -> Self:
         if column.dtype.kind in "iu":  # exactly, beyond 2^53
             column = np.unique(column, return_inverse=True)[1].reshape(column.shape)
         values, order, missing = sorted_rows(column, workers)

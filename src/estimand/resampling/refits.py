@@ -11,7 +11,6 @@ from estimand._core.typing import Floats, Key
 from estimand.regression._irls import TOTALS
 from estimand.regression.firth import fit_firth
 from estimand.regression.irls import Model
-from estimand.regression.least_squares import LinearFit
 from estimand.regression.negative_binomial import solve_with_theta
 from estimand.regression.rescue import Rescued
 from estimand.regression.solving import Solution, solve, solve_each
@@ -48,7 +47,7 @@ class _Refitter:
             return solve_each(model, lambda one: fit_firth(one, self.order), TOTALS)
         if self.fit._thetas is not None:
             return solve_each(model, with_theta, TOTALS)
-        return solve(model, self.start, order=self.order, linear=isinstance(self.fit, LinearFit))
+        return solve(model, self.start, order=self.order)
 
     def _refit(self, plan: Plan, batch: slice, studentised: bool) -> Floats:
         frequencies = self.fitted.by_row(plan.layout.by_row(plan.weights(batch)))
