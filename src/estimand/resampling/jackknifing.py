@@ -175,7 +175,8 @@ def jackknife(
 
 def _summaries(source: Source, groups: list[Floats], sizes: list[int], d: int) -> list[Array]:
     bias = error = np.zeros_like(source.value)
-    influence, deviations = [], []
+    influence: list[Floats] = []
+    deviations: list[Floats] = []
     for values, n in zip(groups, sizes, strict=True):
         factor, changes = (n - d) / d, values - source.value
         mean = changes.mean(axis=-1, keepdims=True)
