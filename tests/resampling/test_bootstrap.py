@@ -224,6 +224,8 @@ def test_an_earlier_result_is_extended():
     first = es.bootstrap((D,), np.mean, n_resamples=100, rng=12)
     both = es.bootstrap((D,), np.mean, n_resamples=50, bootstrap_result=first, rng=13)
     assert both.bootstrap_distribution.shape == (150,)
+    reseeded = es.bootstrap((D,), np.mean, n_resamples=100, bootstrap_result=first, rng=12)
+    assert np.mean(reseeded.bootstrap_distribution[100:] == first.bootstrap_distribution) < 0.2
     assert_array_equal(both.bootstrap_distribution[:100], first.bootstrap_distribution)
     for statistic in (np.mean, np.median, disguised(np.mean)):
         again = es.bootstrap((D,), statistic, n_resamples=0, bootstrap_result=first)

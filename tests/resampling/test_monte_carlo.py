@@ -76,4 +76,4 @@ def test_bad_input():
     with pytest.raises(ValueError, match="a sample for each of the 2"):
         es.monte_carlo_test(([1, 2],), [stats.norm.rvs] * 2, np.mean)
     with pytest.raises(ValueError, match="rvs gave shape"):
-        es.monte_carlo_test([1, 2], lambda size: np.zeros(2), np.mean)
+        es.monte_carlo_test(sample=[1, 2], rvs=lambda size: np.zeros(2), statistic=np.mean)

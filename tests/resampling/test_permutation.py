@@ -272,3 +272,16 @@ def test_any_container(hold, kind):
 def test_bad_input(changes, message):
     with pytest.raises(ValueError, match=message):
         es.permutation_test(**{"data": (X, Y), "statistic": "welch_t"} | changes)
+
+
+@pytest.mark.parametrize("statistic", ["mean_difference", "welch_t", "std_ratio", "pearson"])
+def test_integers_beyond_double_precision(statistic, rng):
+    x, y = rng.integers(1000, size=(2, 50))
+    small, large = (es.permutation_test((x + c, y + c), statistic, rng=1) for c in (0, 17 * 10**17))
+    assert_allclose([large.statistic, large.pvalue], [small.statistic, small.pvalue], rtol=1e-12)
+
+
+@pytest.mark.parametrize("call", [es.bootstrap, es.permutation_test, es.jackknife])
+def test_a_statistic_that_does_not_exist_is_reported(call):
+    with pytest.warns(es.EstimandWarning, match="statistic of the data is NaN"):
+        assert np.isnan(call((np.ones(5), Y), "pearson").statistic)

@@ -230,3 +230,10 @@ def test_bad_designs(options, message):
 def test_bayesian_weights_need_a_weighted_function():
     with pytest.raises(TypeError, match="parameter named `weights`"):
         es.bootstrap((D,), plain_mean, scheme="bayesian")
+
+
+@pytest.mark.parametrize("q", [0, 1])
+def test_bayesian_extremes_do_not_move(q):
+    with pytest.warns(es.EstimandWarning, match="same value"):
+        result = es.bootstrap((D,), rs.Quantile(q), scheme="bayesian", cluster=[0, 0, 1, 1, 2])
+    assert result.confidence_interval == (np.quantile(D, q),) * 2

@@ -121,6 +121,19 @@ def test_enumeration(compiled, twin, width):
     assert_allclose(np.sort(result.bootstrap_distribution), np.sort(expected), atol=1e-12)
 
 
+@pytest.mark.parametrize("q", [0, 0.3, 0.5, 0.85, 1])
+@pytest.mark.parametrize("m", [5, 4])
+def test_the_walk_that_large_strata_take_has_the_same_law(q, m, monkeypatch):
+    monkeypatch.setattr(rs.ordered, "_SMALL_STRATUM", 0)
+    options = {"strata": list("babab"), "method": "basic", "n_resamples": 40_000, "rng": 1}
+    result = es.bootstrap(
+        ([D, E],), rs.Quantile(q), axis=1, scheme="iid" if m == 5 else rs.MOutOfN(m), **options
+    )
+    rows = product(*[[0, 2, 4]] * (m - 2), *[[1, 3]] * 2)
+    for draws, x in zip(result.bootstrap_distribution, (D, E), strict=True):
+        assert_law(draws, np.quantile(x[rows], q, axis=1))
+
+
 def assert_binomial(counts, n, shares, rng):
     assert (counts.sum(axis=1) == n).all()
     for column, share in zip(counts.T, shares, strict=True):

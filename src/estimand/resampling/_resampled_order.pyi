@@ -3,6 +3,18 @@ from estimand._core.typing import Floats, Indices, Key
 def resampled_ranks(
     n: int, size: int, rank: int, key: Key, index: int, low: Indices, high: Indices
 ) -> None: ...
+def stratified_ranks(
+    strata: Indices,
+    n_rows: Indices,
+    sizes: Indices,
+    before: Indices,
+    anchor: int,
+    rank: int,
+    n_ranks: int,
+    key: Key,
+    first: int,
+    out: Indices,
+) -> None: ...
 def walk(
     ordered: Floats,
     units: Indices,

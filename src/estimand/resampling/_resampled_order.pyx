@@ -3,7 +3,9 @@
 from libc.math cimport NAN, expm1, sqrt
 from libc.stdint cimport uint64_t
 from libc.string cimport memset
-from numpy.random.c_distributions cimport random_standard_exponential, random_standard_gamma
+from numpy.random.c_distributions cimport (
+    binomial_t, random_binomial, random_standard_exponential, random_standard_gamma,
+)
 
 import numpy as np
 
@@ -31,6 +33,55 @@ def resampled_ranks(
             if above:
                 u -= (1 - u) * expm1(-random_standard_exponential(&stream.source) / above)
             high[r] = min(<Py_ssize_t>(n * u), n - 1)
+
+
+def stratified_ranks(
+    const Py_ssize_t[::1] strata, const Py_ssize_t[::1] n_rows, const Py_ssize_t[::1] sizes,
+    const Py_ssize_t[::1] before, Py_ssize_t anchor, Py_ssize_t rank, Py_ssize_t n_ranks,
+    const uint64_t[::1] key, uint64_t first, Py_ssize_t[:, :] out,
+):
+    """`resampled_ranks` for sizes[h] draws from stratum h, which has before[h] rows below `anchor`.
+
+    Binomials say how many draws fall below the anchor. From there each row's count is drawn, given
+    those already seen, only until the ranks are reached.
+    """
+    cdef Py_ssize_t r, h, i, j, step, count, below, passed, n_strata = sizes.shape[0]
+    cdef Py_ssize_t[:, ::1] work = np.empty((3, n_strata), dtype=np.intp)
+    cdef Py_ssize_t* lower = &work[0, 0]
+    cdef Py_ssize_t* draws_left = &work[1, 0]
+    cdef Py_ssize_t* rows_left = &work[2, 0]
+    cdef binomial_t binomial
+    cdef Stream stream
+    binomial.has_binomial = 0
+    with nogil:
+        for r in range(out.shape[1]):
+            open_stream(&stream, &key[0], first + r)
+            below = 0
+            for h in range(n_strata):
+                lower[h] = random_binomial(
+                    &stream.source, <double>before[h] / n_rows[h], sizes[h], &binomial
+                )
+                below += lower[h]
+            for step in range(-1, 2, 2):
+                for h in range(n_strata):
+                    draws_left[h] = lower[h] if step < 0 else sizes[h] - lower[h]
+                    rows_left[h] = before[h] if step < 0 else n_rows[h] - before[h]
+                i, passed = anchor if step < 0 else anchor - 1, below
+                for j in range(n_ranks):
+                    if step < 0:
+                        j = n_ranks - 1 - j
+                    if (rank + j < below) != (step < 0):
+                        continue
+                    while (rank + j < passed) == (step < 0):
+                        i += step
+                        h = strata[i]
+                        count = random_binomial(
+                            &stream.source, 1.0 / rows_left[h], draws_left[h], &binomial
+                        )
+                        draws_left[h] -= count
+                        rows_left[h] -= 1
+                        passed += step * count
+                    out[j, r] = i
 
 
 def walk(

@@ -119,6 +119,8 @@ def bootstrap(
     if standard_error is not None:
         check_method("studentized", type(scheme))
     names = None
+    # The seed of an earlier result must not just repeat its replicates.
+    n_earlier = np.uint64(np.size(getattr(bootstrap_result, "bootstrap_distribution", ())))
 
     if hasattr(data, "_checked_model"):
         if standard_error is not None:
@@ -130,7 +132,10 @@ def bootstrap(
         threads.check_workers(workers)
         names = data.names if statistic is None else None
         function = None if statistic is None else Function("statistic", statistic, vectorized)
-        run, keys = Run(workers, "refits" if progress else None), streams.draw_key(rng, 1)
+        run, keys = (
+            Run(workers, "refits" if progress else None),
+            streams.draw_key(rng, 1) ^ n_earlier,
+        )
         fitted = Fitted(data, cluster, strata)
         replicates = bootstrap_fit(fitted, function, scheme, method, n_resamples, keys, run)
     else:
@@ -153,10 +158,11 @@ def bootstrap(
             errors = _choose_errors(standard_error, chosen, vectorized, n_inner)
         if isinstance(scheme, Parametric) or isinstance(errors, Function):
             run = run._replace(workers=callbacks.default_workers(None, workers))
-        keys = streams.draw_key(rng, 2, len(given.arrays))
+        keys = streams.draw_key(rng, 2, len(given.arrays)) ^ n_earlier
         job = _Bootstrap(chosen, scheme, method, n_resamples, errors, keys, run)
         with functions.quietly(chosen):
             replicates = Replicates(*given.solve(job))
+        given.report_undefined(replicates.estimate)
 
     if bootstrap_result is not None:
         replicates = _with_earlier(replicates, bootstrap_result, type(scheme))

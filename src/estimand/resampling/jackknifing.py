@@ -160,6 +160,7 @@ def jackknife(
 
     with functions.quietly(chosen):
         *numbers, values, influence, deviations = given.solve(solve)
+    given.report_undefined(numbers[0])
     estimate, bias, error, df = (number[..., 0][()] for number in numbers)
     if np.any(~np.isfinite(error) & ~np.isnan(estimate)):
         warn("some jackknife values are NaN or infinite, so there is no standard error")

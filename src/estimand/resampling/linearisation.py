@@ -122,4 +122,5 @@ def influence(
 
     with functions.quietly(chosen):
         estimate, error, values = given.solve(solve)
+    given.report_undefined(estimate)
     return InfluenceResult(estimate[..., 0][()], error[..., 0][()], values)

@@ -14,9 +14,9 @@ from estimand.resampling.samples import Samples, prepare
 
 
 def monte_carlo_test(
-    data: Data,
-    rvs: Callable[..., Any] | Sequence[Callable[..., Any]],
-    statistic: Any,
+    data: Data = None,
+    rvs: Callable[..., Any] | Sequence[Callable[..., Any]] | None = None,
+    statistic: Any = None,
     *,
     vectorized: bool | None = None,
     n_resamples: int = 9999,
@@ -26,6 +26,7 @@ def monte_carlo_test(
     rng: Seed = None,
     nan_policy: str = "propagate",
     progress: bool = True,
+    sample: Data = None,
 ) -> ResamplingTestResult:
     """A test against simulated samples, called as `scipy.stats.monte_carlo_test` is.
 
@@ -57,6 +58,8 @@ def monte_carlo_test(
         Whether NaN is passed to the statistic, is dropped, or is an error.
     progress : bool
         Whether a long call may show a progress bar.
+    sample : array_like, optional
+        SciPy's other name for `data`.
 
     Returns
     -------
@@ -71,6 +74,9 @@ def monte_carlo_test(
     """
     alternative = checks.option("alternative", alternative, ALTERNATIVES)
     n_resamples = checks.count("n_resamples", n_resamples)
+    if (data is None) == (sample is None) or rvs is None:
+        raise TypeError("give data (or sample, its other name), rvs and statistic")
+    data = sample if data is None else data
     data, samplers = (data, list(rvs)) if isinstance(rvs, Sequence) else ((data,), [rvs])
     if not all(map(callable, samplers)):
         raise TypeError("rvs must be a function or a sequence of functions")
@@ -78,7 +84,7 @@ def monte_carlo_test(
         raise ValueError(
             f"data must hold a sample for each of the {len(samplers)} functions in rvs"
         )
-    data = [sample if np.iterable(sample) else [sample] for sample in data]
+    data = [each if np.iterable(each) else [each] for each in data]
     chosen, width, run = functions.choose(statistic, data, vectorized, batch, 1, progress)
     given = prepare(data, axis=axis, paired=False, nan_policy=nan_policy, width=width, minimum=1)
     key = None if rng is None else streams.draw_key(rng)
@@ -118,4 +124,5 @@ def monte_carlo_test(
 
     with functions.quietly(chosen):
         null, observed, tolerance, count, exact = given.solve(simulate)
+    given.report_undefined(observed)
     return ResamplingTestResult._of(null, observed, tolerance, count, exact, alternative)

@@ -5,6 +5,7 @@ walk from there, given the weight of the rows that come before.
 """
 
 import functools
+import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,6 +25,9 @@ from estimand.resampling.units import add_by_code
 
 # Rows of weights, or the units to leave out in turn.
 Weighting = Floats | slice
+
+# With smaller strata than this, drawing every row is quicker than a walk by binomials.
+_SMALL_STRATUM = 200
 
 
 @dataclass(frozen=True)
@@ -147,6 +151,38 @@ class _WeightedQuantile(_Walker):
         self._keep(self._by_unit(slice(None)), self._by_unit(slice(self.anchor)))
         self.value = self.of_weights(np.ones((1, self.layout.n_units)), True)
 
+    def replicates(self, plans: Sequence[Plan], count: int, run: Run) -> Floats:
+        (plan,) = plans
+        if (
+            isinstance(plan, Draws)
+            and plan.law == Law.REPLACEMENT
+            and not (self.samples.by_unit or self.layout.clustered)
+            and self.layout.n_rows > _SMALL_STRATUM * len(plan.sizes)
+        ):
+            return self._stratified(plan, count, run)
+        return super().replicates(plans, count, run)
+
+    def _stratified(self, plan: Draws, count: int, run: Run) -> Floats:
+        (rank,), _, fraction = self.levels.positions(plan.size)
+        n_rows, n_ranks = self.layout.stratum_sizes, 1 + int(fraction[0] > 0)
+        strata = np.repeat(np.arange(len(n_rows)), n_rows)[self.units]
+        before = [np.bincount(row[: self.anchor], minlength=len(n_rows)) for row in strata]
+
+        def compute(batch: slice) -> Floats:
+            places = np.empty((len(strata), n_ranks, batch.stop - batch.start), dtype=np.intp)
+            for row, counts, out in zip(strata, before, places, strict=True):
+                _resampled_order.stratified_ranks(
+                    *(row, n_rows, plan.sizes, counts, self.anchor, rank, n_ranks),
+                    *(plan.key, batch.start, out),
+                )
+            low, high = (np.take_along_axis(self.ordered, places[:, j], 1) for j in (0, -1))
+            return interpolate(low, high, fraction).reshape(*self.samples.shape, -1)
+
+        steps = len(n_rows) + self.layout.n_rows // math.isqrt(plan.size)
+        return run.fill(
+            self.samples.shape, count, VALUES_PER_BATCH // (steps * len(strata)), compute
+        )
+
     def _position(self, n: int) -> tuple[float, float]:
         (low,), _, (fraction,) = self.levels.positions(n)
         return low, fraction
@@ -154,7 +190,7 @@ class _WeightedQuantile(_Walker):
     def _of(self, weighting: Weighting, counts: bool) -> Floats:
         sizes, before = self._sums(weighting)
         if not counts:
-            targets = self.levels.q * sizes
+            targets = np.maximum(self.levels.q * sizes, 1e-300)  # 0 stands for the least value
             return np.asarray(self._walk(weighting, self.anchor, targets - before)[0])
         distinct, which = np.unique(sizes[0].astype(np.intp), return_inverse=True)
         ranks, fractions = np.array(list(map(self.position, distinct.tolist()))).T[:, which]

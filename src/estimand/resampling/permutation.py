@@ -103,6 +103,7 @@ def permutation_test(
     test = _Test(chosen, kind, width, n_resamples, streams.draw_key(rng), run)
     with functions.quietly(chosen):
         null, observed, tolerance, count, exact = given.solve(test)
+    given.report_undefined(observed)
     return ResamplingTestResult._of(null, observed, tolerance, count, exact, alternative)
 
 
@@ -241,6 +242,6 @@ class _Test:
 
 
 def _unit_vectors(scores: Array) -> Floats:
-    scores = standardised(scores.astype(float), centred=True, scaled=True)[0]
+    scores = standardised(scores, centred=True, scaled=True)[0]
     scores -= scores.mean(axis=-1, keepdims=True)
     return np.asarray(scores / np.sqrt((scores * scores).sum(axis=-1, keepdims=True)))

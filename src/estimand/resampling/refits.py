@@ -79,8 +79,9 @@ class _Refitter:
         """The coefficients, and if `studentised` their standard errors along a first axis."""
         shape = (2,) * studentised + (len(self.reported),)
         size = run.batch_for(self.fitted.n + self.fitted.model.data.design.size**2)
-        if self.fit.firth or self.fit._thetas is not None or self.fit.status != "converged":
-            size = min(size, 8)  # these fits are slow, and Ctrl-C waits for a batch
+        # Ctrl-C waits for a batch, and any fit may need the slow path that these always take.
+        slow = self.start is None or self.fit.firth or self.fit._thetas is not None
+        size = min(size, 8 if slow else 125)
         return run.fill(shape, count, size, lambda batch: self._refit(plan, batch, studentised))
 
 

@@ -65,6 +65,14 @@ class Given:
         ]
         return Samples(arrays, layouts, self.precision)
 
+    def report_undefined(self, estimate: Array) -> None:
+        """Warn of a NaN, in a result of `solve`, that no missing value accounts for."""
+        if (undefined := np.isnan(estimate[..., 0])).any():
+            excused = [np.isnan(array).any(axis=-1) for array in self.arrays]
+            excused += [rows.any(axis=-1) for rows in self.dropped or ()]
+            if undefined.mean() > np.logical_or.reduce(excused).mean():
+                warn("the statistic of the data is NaN, as a correlation with a constant is")
+
     def solve(self, task: Callable[[Samples], list[Array]]) -> list[Array]:
         """Run a task whose results have the axes (own..., problems..., one more).
 
@@ -164,8 +172,10 @@ def prepare(
 
 
 def _precision(array: Array) -> float:
-    """The rounding unit of coarse floats, unless they hold whole numbers, which are exact."""
-    if array.dtype.kind == "f" and array.itemsize < 8:
+    """The rounding unit. Integers have none, and coarse floats lose nothing of whole numbers."""
+    if array.dtype.kind != "f":
+        return 0.0
+    if array.itemsize < 8:
         unit = np.finfo(array.dtype).eps
         with np.errstate(invalid="ignore"):
             if ((np.floor(array) < array) | (np.abs(array) > 2 / unit)).any():

@@ -179,7 +179,10 @@ class MOutOfN(Scheme):
 
 @dataclass(frozen=True)
 class Subsampling(MOutOfN):
-    """`MOutOfN` without replacement (Politis and Romano 1994)."""
+    """`MOutOfN` without replacement (Politis and Romano 1994).
+
+    The share m/n must be small: for a mean, the interval is too short by the root of 1 - m/n.
+    """
 
     _law = Law.SUBSET
 

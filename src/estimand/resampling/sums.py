@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from estimand._core import checks, threads
-from estimand._core.typing import Floats, Key, Values
+from estimand._core.typing import Array, Floats, Key, Values
 from estimand.resampling import _resampled_sums
 from estimand.resampling._resample import Law
 from estimand.resampling.compiled import OneSampleStatistic
@@ -170,15 +170,19 @@ class Pearson(FunctionOfSums):
         return column
 
 
-def standardised(column: Floats, centred: bool, scaled: bool) -> tuple[Floats, Floats, Floats]:
+def standardised(column: Array, centred: bool, scaled: bool) -> tuple[Floats, Floats, Floats]:
     """The column less a centre and over a power of two, and those two."""
     centre = np.zeros((*column.shape[:-1], 1))
-    unit = centre + 1
+    unit, given, column = centre + 1, column, column.astype(float, copy=False)
     if centred:
         spaced = np.sort(column[..., :: max(1, column.shape[-1] // 32)])
         middle = spaced[..., spaced.shape[-1] // 2, None]
         centre = np.where(np.isfinite(middle), middle, 0)
-        column = column - centre
+        if given.dtype.kind in "iu" and np.abs(centre).max() > 2**52:
+            # Such integers, as nanosecond times are, lose their last bits as floats.
+            column = ((given >> 11 << 11) - centre) + (given & 2047)
+        else:
+            column = column - centre
     if scaled:
         largest = np.abs(column).max(axis=-1, keepdims=True)
         unit = np.ldexp(0.5, np.frexp(np.where(np.isfinite(largest), largest, 1))[1])
@@ -196,9 +200,7 @@ class Sums(WeightedSource):
         self.statistic, self.samples, self.layout = statistic, samples, samples.layouts[0]
         columns, centres, units = zip(
             *(
-                standardised(
-                    a.astype(float, copy=False), statistic.centred, statistic.degree is not None
-                )
+                standardised(a, statistic.centred, statistic.degree is not None)
                 for a in samples.arrays
             ),
             strict=True,

@@ -54,7 +54,7 @@ def tolerance(
             # Errors average out, as the sampling error does, except in arithmetic on raw values and
             # in statistics such as quantiles, which take few values.
             few = (some[..., 1:] == some[..., :-1]).sum(axis=-1) > some.shape[-1] // 2
-            share = share + 4 * np.where(few, samples.precision, _EPSILON) * root_n * condition
+            share = share + 4 * np.maximum(few * samples.precision, _EPSILON) * root_n * condition
         last_places = (4 if statistic._centred else 32) * _EPSILON * np.abs(estimate)
         result = np.minimum(share, 0.01) * spread + last_places
         return np.where(np.isfinite(result), result, 0)

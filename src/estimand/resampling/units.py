@@ -116,10 +116,12 @@ class Layout:
     def in_blocks(self, length: int) -> "Layout":
         """With runs of about `length` consecutive units as the units, two or more to a stratum."""
         sizes = self.stratum_sizes
-        counts = np.minimum(np.maximum(sizes // length, 2), sizes)
+        lengths = np.clip(sizes // 2, 1, length)
+        counts = sizes // lengths
         bounds = np.append(0, np.cumsum(counts))
         h = np.repeat(np.arange(len(sizes)), sizes)
-        blocks = bounds[h] + (np.arange(self.n_units) - self.bounds[h]) * counts[h] // sizes[h]
+        places = np.arange(self.n_units) - self.bounds[h]
+        blocks = bounds[h] + np.minimum(places // lengths[h], counts[h] - 1)
         return Layout(self.n_rows, bounds, blocks[self.units()])
 
 
@@ -157,7 +159,7 @@ def label_codes(name: str, labels: Data, n: int) -> Indices:
 
 def _object_codes(labels: list[Any]) -> Indices:
     code_of = dict.fromkeys(labels, -1)
-    present = [x for x in code_of if x is not None and type(x).__name__ != "NAType" and x == x]
+    present = [x for x in code_of if not checks.is_missing(x)]
     try:
         present.sort()
     except TypeError:
