@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from estimand import bayes, empirical, families, regression, resampling, sampling, smoothing
     from estimand.bayes import glm_posterior
     from estimand.empirical import ecdf, order_statistics, quantile
-    from estimand.regression import glm, lm
+    from estimand.regression import glm, lm, nonlinear_least_squares, quantile_regression
     from estimand.resampling import bootstrap, jackknife, monte_carlo_test, permutation_test
     from estimand.sampling import accept_reject, ess, metropolis_hastings, rhat
     from estimand.smoothing import smoothing_spline
@@ -34,9 +34,11 @@ __all__ = [
     "lm",
     "metropolis_hastings",
     "monte_carlo_test",
+    "nonlinear_least_squares",
     "order_statistics",
     "permutation_test",
     "quantile",
+    "quantile_regression",
     "regression",
     "resampling",
     "rhat",
@@ -51,7 +53,7 @@ _SUBJECTS = {
     "bayes": ["glm_posterior"],
     "empirical": ["ecdf", "order_statistics", "quantile"],
     "families": [],
-    "regression": ["glm", "lm"],
+    "regression": ["glm", "lm", "nonlinear_least_squares", "quantile_regression"],
     "resampling": ["bootstrap", "jackknife", "monte_carlo_test", "permutation_test"],
     "sampling": ["accept_reject", "ess", "metropolis_hastings", "rhat"],
     "smoothing": ["smoothing_spline"],

@@ -285,3 +285,17 @@ def test_integers_beyond_double_precision(statistic, rng):
 def test_a_statistic_that_does_not_exist_is_reported(call):
     with pytest.warns(es.EstimandWarning, match="statistic of the data is NaN"):
         assert np.isnan(call((np.ones(5), Y), "pearson").statistic)
+
+
+@pytest.mark.parametrize("statistic", ["mean_difference", mean_difference])
+def test_pairs_that_all_differ_alike(statistic, rng):
+    x = np.round(rng.uniform(0, 5000, size=10), 1)
+    y = np.round(x + np.where(np.arange(10) < 7, -0.1, 0.1), 1)
+    for data, expected in [
+        ((x, y), stats.binom.sf(6, 10, 0.5)),
+        ((x, np.round(x - 0.1, 1)), 2**-10),
+    ]:
+        result = es.permutation_test(
+            data, statistic, permutation_type="samples", alternative="greater"
+        )
+        assert_allclose(result.pvalue, expected)

@@ -138,6 +138,11 @@ def bootstrap(
         )
         fitted = Fitted(data, cluster, strata)
         replicates = bootstrap_fit(fitted, function, scheme, method, n_resamples, keys, run)
+    elif hasattr(data, "coef") and hasattr(data, "names"):
+        raise TypeError(
+            f"bootstrap takes fits of lm and glm, not a {type(data).__name__}; pass the columns as "
+            "paired samples, with a statistic that fits them"
+        )
     else:
         if isinstance(scheme, Residual | Wild):
             raise ValueError("the residual and wild schemes need a fit of lm or glm as data")

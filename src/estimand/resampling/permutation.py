@@ -142,7 +142,7 @@ class _Test:
 
     def __call__(self, samples: Samples) -> list[Array]:
         observed = self.statistic._bind(samples, self.run).estimate
-        arrays, differences = samples.arrays, None
+        arrays, rounded = samples.arrays, samples
         if self.kind != "independent" and isinstance(self.statistic, Contrast):
             layouts = [samples.layouts[0]] * 2  # evaluating the sides apart is quicker
             samples = replace(samples, layouts=layouts)
@@ -155,11 +155,9 @@ class _Test:
             pooled = [np.concatenate(columns, axis=-1) for columns in zip(*sides, strict=True)]
             sizes = [side[0].shape[-1] for side in sides]
             null, plan = self._exchange(samples, pooled, sizes, observed.shape)
-            if self.kind == "samples":
-                with np.errstate(all="ignore"):
-                    differences = np.subtract(sides[0][0], sides[1][0], dtype=float)
-            samples = replace(samples, arrays=pooled)
-        tolerance = ties.tolerance(self.statistic, null, observed, samples, differences)
+            if self.kind == "independent":
+                rounded = replace(samples, arrays=pooled)
+        tolerance = ties.tolerance(self.statistic, null, observed, rounded)
         facts = (
             observed,
             tolerance,

@@ -26,30 +26,39 @@ def _bulk(values: Array) -> tuple[Floats, Floats]:
     return some, np.where(spread > 0, spread, some[..., -1] - some[..., 0])
 
 
+def _within_pairs(samples: Samples) -> Floats | float:
+    """The spread of the differences of paired samples, which may be all that a statistic sees."""
+    if len(samples.layouts) > 1 or len(samples.arrays) < 2:
+        return np.inf
+    step = samples.layouts[0].n_rows // 1000 | 1
+    first, second = (samples.arrays[j][..., ::step] for j in (0, len(samples.arrays) // 2))
+    differences = np.subtract(first, second, dtype=float)
+    spread = np.abs(differences - differences[..., :1]).mean(axis=-1)
+    # Differences that are constant but for rounding have no spread.
+    return np.where(spread > 8 * samples.precision * np.abs(first).mean(axis=-1), spread, np.inf)
+
+
 def tolerance(
-    statistic: Statistic,
-    replicates: Floats,
-    estimate: Floats,
-    samples: Samples,
-    differences: Array | None = None,
+    statistic: Statistic, replicates: Floats, estimate: Floats, samples: Samples
 ) -> Floats:
-    """`differences` are those within pairs, where they are all that a resample changes."""
     if not replicates.size:
         return np.zeros_like(estimate)
     with np.errstate(all="ignore"):
-        condition = np.ones(())
+        # The data's size, and their spread, over the part of it that moves the statistic.
+        condition = cancellation = np.ones(())
+        within_pairs = _within_pairs(samples)
         for array in samples.arrays:
             some, spread = _bulk(array)
             size = np.abs(some[..., some.shape[-1] // 2]) + spread
-            if differences is not None:
-                spread = np.abs(differences).mean(axis=-1)
-            condition = np.fmax(condition, np.where(spread > 0, size / spread, 0))
+            moving = np.where(spread > 0, np.fmin(spread, within_pairs), np.inf)
+            condition = np.fmax(condition, size / moving)
+            cancellation = np.fmax(cancellation, spread / moving)
         if condition.shape != estimate.shape:
-            condition = condition.max()
+            condition, cancellation = condition.max(), cancellation.max()
 
         some, spread = _bulk(replicates)
         root_n = np.sqrt(max(array.shape[-1] for array in samples.arrays))
-        share = 2 * samples.precision * condition + 4 * _EPSILON * root_n
+        share = 2 * samples.precision * condition + 4 * _EPSILON * root_n * cancellation
         if not statistic._centred:
             # Errors average out, as the sampling error does, except in arithmetic on raw values and
             # in statistics such as quantiles, which take few values.
