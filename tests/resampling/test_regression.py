@@ -145,6 +145,7 @@ def test_wild_replicates_and_pivots_are_those_of_refits(rng):
     assert_allclose(np.array(result.confidence_interval)[:, 1], expected, atol=1e-12)
 
 
+@pytest.mark.filterwarnings("ignore:.*pivots are 0/0")  # where all five errors are the same
 def test_residual_replicates_and_pivots_are_those_of_refits(rng):
     X, y = rng.normal(size=(5, 1)), rng.normal(size=5)
     design = sm.add_constant(X)

@@ -142,7 +142,7 @@ def assert_binomial(counts, n, shares, rng):
         assert stats.kstest(uniform, "uniform").pvalue > 1e-4
 
 
-@pytest.mark.parametrize("n", [6, 4096, 4097, 10_001])
+@pytest.mark.parametrize("n", [6, 100, 511, 513, 4096, 4097, 10_001])
 @pytest.mark.parametrize("n_features", [1, 2, 5, "weights"])
 def test_counts_are_multinomial_across_cache_blocks(n, n_features, rng):
     groups = np.searchsorted([1, n // 3 + 1, n - 1], np.arange(n), side="right")

@@ -24,9 +24,10 @@ MOST_PER_STREAM = LARGEST_GROUP
 
 # Row b has all bits set in the entries where the byte b has a one.
 cdef uint64_t SPREAD[256][8]
+cdef int byte, bit
 for byte in range(256):
     for bit in range(8):
-        SPREAD[byte][bit] = (2**64 - 1) * ((byte >> bit) & 1)
+        SPREAD[byte][bit] = -<uint64_t>((byte >> bit) & 1)
 
 
 cdef struct Pool:
@@ -38,7 +39,9 @@ cdef void refill(Pool* pool, uint64_t bound) noexcept nogil:
     """Fill the pool with independent indices below `bound`, which is at most 2^16."""
     cdef ivec s[4]
     cdef ivec words, product, packed, rejected, bounds = isplat(bound)
-    cdef uint64_t threshold = (1ULL << 32) % bound, low_half = 0xffffffffULL
+    cdef bint in_pairs = bound <= 512
+    cdef uint64_t threshold = (1ULL << 32) % (bound * bound if in_pairs else bound)
+    cdef uint64_t low_half = 0xffffffffULL
     cdef uint64_t four_masks = (bound - 1) * 0x0001000100010001ULL
     cdef Py_ssize_t first, i
     cdef int j
@@ -50,6 +53,16 @@ cdef void refill(Pool* pool, uint64_t bound) noexcept nogil:
             for 4 * first <= i < POOL by 4 * GENERATORS:
                 if threshold == 0:
                     packed = next_words(s) & four_masks
+                elif in_pairs:
+                    # The digits of one index below the bound's square.
+                    packed = isplat(0)
+                    for j in range(2):
+                        words = next_words(s) if j == 0 else words >> 32
+                        product = multiply32(words, bounds)
+                        packed = (packed << 16) | (product >> 32)
+                        product = multiply32(product, bounds)
+                        packed = (packed << 16) | (product >> 32)
+                        rejected = rejected | ((product & low_half) - threshold)
                 else:
                     packed = isplat(0)
                     for j in range(4):

@@ -87,7 +87,9 @@ class BootstrapResult:
             ends[..., side], errors[..., side] = np.inf if side else -np.inf, 0
         values = replicates.values
         spread = intervals.standard_deviation(values, int(not exact))
-        n_nonfinite = values.shape[-1] - np.isfinite(values).sum(axis=-1)
+        n_nonfinite = np.zeros(values.shape[:-1], dtype=np.intp)[()]
+        if not np.isfinite(spread).all():
+            n_nonfinite = (~np.isfinite(values)).sum(axis=-1)
         _report(replicates, method, ends, spread, n_nonfinite)
         return cls(
             Interval(ends[..., 0][()], ends[..., 1][()]),

@@ -1,5 +1,6 @@
 """Confidence intervals from bootstrap replicates, which lie along the last axis."""
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -46,7 +47,7 @@ def jackknife_moments(groups: Sequence[LeaveOneOut]) -> tuple[Floats, Floats]:
     shape = (*groups[0].values.shape[:-1], 1)
     rows = [checks.contiguous(group.values).reshape(-1, group.values.shape[-1]) for group in groups]
     with np.errstate(all="ignore"):
-        spread = np.max([values.max(axis=1) - values.min(axis=1) for values in rows], axis=0)
+        spread = functools.reduce(np.maximum, (v.max(axis=1) - v.min(axis=1) for v in rows))
         scales, moments = np.where(spread == 0, 1, spread), np.zeros((3, len(spread)))
         for values, group in zip(rows, groups, strict=True):
             _resampled_sums.add_jackknife_moments(
@@ -64,10 +65,10 @@ def standard_deviation(values: Floats, ddof: int) -> Floats:
     with np.errstate(all="ignore"):
         scaled = values - values[..., :1]
         spread = np.abs(scaled).max(axis=-1, keepdims=True)
-        scaled /= np.where(spread > 0, spread, 1)
+        scaled *= 1 / np.maximum(spread, 1e-300)
         scaled -= scaled.sum(axis=-1, keepdims=True) / n
         squares = np.einsum("...i,...i", scaled, scaled)[..., None]
-        return np.asarray(spread * np.sqrt(squares / np.float64(n - ddof)))
+        return np.asarray(np.maximum(spread, 1e-300) * np.sqrt(squares / np.float64(n - ddof)))
 
 
 def _quantiles(ordered: Floats, levels: Floats, exact: bool) -> Floats:
@@ -85,9 +86,8 @@ def _quantiles(ordered: Floats, levels: Floats, exact: bool) -> Floats:
 def _bca_levels(replicates: Replicates, levels: Floats) -> tuple[Floats, Floats]:
     """The levels of the bias-corrected and accelerated interval, and n times their variance."""
     values, truth, tolerance = replicates.values, replicates.truth, replicates.tolerance
-    below = (values < truth - tolerance).sum(axis=-1, keepdims=True)
-    through = (values <= truth + tolerance).sum(axis=-1, keepdims=True)
-    share = (below + through) / (2 * values.shape[-1])
+    halves = (values < truth - tolerance).view(np.uint8) + (values <= truth + tolerance)
+    share = halves.sum(axis=-1, keepdims=True) / (2 * values.shape[-1])
     bias = ndtri(share)
     shifted = np.where(np.isfinite(bias), bias, np.nan) + ndtri(levels)
     # Past its pole the formula would turn back; the level has reached 0 or 1 by then.

@@ -18,7 +18,7 @@ VALUES_PER_BATCH = 1 << 17
 
 # Until it has freed a block this large, glibc hands each batch's arrays back to the system, and
 # faulting their pages in again costs several times a cheap statistic. The block is never touched.
-np.empty(16 * VALUES_PER_BATCH)
+np.empty(8 * VALUES_PER_BATCH)
 
 
 class Run(NamedTuple):

@@ -267,7 +267,7 @@ class Sums(WeightedSource):
 
     def leave_one_out(self, run: Run) -> list[LeaveOneOut]:
         n, size = self.layout.n_units, max(VALUES_PER_BATCH // len(self.rows), 256)
-        chunks = np.stack([self.rows[:, chunk].sum(axis=1) for chunk in threads.split(n, size)], 1)
+        chunks = np.add.reduceat(self.rows, np.arange(0, n, size), axis=1)
         rests = np.empty_like(chunks)
         _resampled_sums.sums_of_others(chunks, np.zeros(len(chunks)), rests)
 
