@@ -165,9 +165,10 @@ def test_counts_are_multinomial_across_cache_blocks(n, n_features, rng):
     assert_binomial(counts, n, np.bincount(groups) / n, rng)
 
 
-def test_every_value_is_equally_likely():
-    frequencies = es.bootstrap((np.eye(300),), np.mean, n_resamples=2000, method="basic", rng=2)
-    assert stats.chisquare(frequencies.bootstrap_distribution.sum(axis=1) * 300).pvalue > 1e-3
+@pytest.mark.parametrize("n", [101, 300])
+def test_every_value_is_equally_likely(n):
+    frequencies = es.bootstrap((np.eye(n),), np.mean, n_resamples=2000, method="basic", rng=2)
+    assert stats.chisquare(frequencies.bootstrap_distribution.sum(axis=1) * n).pvalue > 1e-3
 
 
 @jackknifed_quantiles

@@ -16,7 +16,7 @@ from estimand.resampling.choosing cimport choose_subset
 cdef enum:
     GENERATORS = 8  # whatever the vector width, so that every instruction set draws alike
     POOL = 2048
-    LARGEST_GROUP = 512
+    LARGEST_GROUP = 4096
     TILE_ROWS = 1024
     TILE_WIDTH = 8
 
@@ -129,8 +129,8 @@ def resampled_sums(
     """
     cdef Py_ssize_t n_features = features.shape[1], group = out.shape[2]
     cdef bint tiled = 2 < n_features <= TILE_WIDTH
-    cdef Py_ssize_t block = TILE_ROWS if tiled else 4096 if n_features == 1 else 2048
-    cdef Py_ssize_t problem, h, start, stop, size, r, i, k, count, used, taken, pooled_size
+    cdef Py_ssize_t cached = TILE_ROWS if tiled else 4096 if n_features == 1 else 2048
+    cdef Py_ssize_t problem, h, block, start, stop, size, r, i, k, count, used, taken, pooled_size
     cdef Py_ssize_t left[LARGEST_GROUP]
     cdef double storage[(TILE_ROWS + 1) * TILE_WIDTH]
     cdef double* tile = <double*>((<uintptr_t>storage + 63) // 64 * 64)
@@ -148,6 +148,10 @@ def resampled_sums(
             used, pooled_size = POOL, 0
             for h in range(sizes.shape[0]):
                 stop = bounds[h + 1]
+                # A few draws would not repay the binomials.
+                block = cached if tiled or sizes[h] > 256 else 16384
+                if not sizes[h]:
+                    continue
                 for r in range(group):
                     left[r] = sizes[h]
                 for bounds[h] <= start < stop by block:

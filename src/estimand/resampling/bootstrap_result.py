@@ -218,7 +218,7 @@ def _report(
     """Warn of the gravest thing that is amiss, for statistics that are not NaN themselves."""
     defined = ~np.isnan(replicates.estimate[..., 0])
     n = replicates.values.shape[-1]
-    if count := np.sum(n_nonfinite * defined):
+    if count := (n_nonfinite * defined).sum():
         warn(
             f"{count} of {n * defined.sum()} bootstrap replicates are NaN or infinite; "
             "result.interval(nan_policy='omit') leaves out those that are NaN"

@@ -205,7 +205,8 @@ class _Bootstrap:
     run: Run
 
     def __call__(self, samples: Samples) -> list[Array]:
-        samples = replace(samples, weighted=isinstance(self.scheme, Bayesian))
+        if isinstance(self.scheme, Bayesian):
+            samples = replace(samples, weighted=True)
         source = self.statistic._bind(samples, self.run)
         estimate = source.origin + source.value
         plans, count = schemes.plans_of(

@@ -67,7 +67,7 @@ def standard_deviation(values: Floats, ddof: int) -> Floats:
         spread = np.abs(scaled).max(axis=-1, keepdims=True)
         scaled *= 1 / np.maximum(spread, 1e-300)
         scaled -= scaled.sum(axis=-1, keepdims=True) / n
-        squares = np.einsum("...i,...i", scaled, scaled)[..., None]
+        squares = np.square(scaled, out=scaled).sum(axis=-1, keepdims=True)
         return np.asarray(np.maximum(spread, 1e-300) * np.sqrt(squares / np.float64(n - ddof)))
 
 
@@ -78,8 +78,9 @@ def _quantiles(ordered: Floats, levels: Floats, exact: bool) -> Floats:
     levels = np.where(undefined, 0, levels)
     places = np.maximum(np.ceil(levels * n * (1 - 1e-13)) - 1, 0) if exact else levels * (n - 1)
     low = places.astype(np.intp)
-    ends = np.take_along_axis(ordered, np.concatenate([low, np.minimum(low + 1, n - 1)], -1), -1)
-    values = interpolate(ends[..., : low.shape[-1]], ends[..., low.shape[-1] :], places - low)
+    starts = np.arange(0, ordered.size, n).reshape(*ordered.shape[:-1], 1)
+    ends = (ordered.take(starts + rank) for rank in (low, np.minimum(low + 1, n - 1)))
+    values = interpolate(next(ends), next(ends), places - low)
     return np.where(undefined, np.nan, values)
 
 

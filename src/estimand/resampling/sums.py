@@ -245,7 +245,9 @@ class Sums(WeightedSource):
         features = self.features.reshape(-1, *self.features.shape[-2:])
         sums = np.zeros((*features.shape[:2], count))
         work = plan.size + self.layout.n_units // 32
-        per_stream = min(max(_DRAWS_PER_TASK // work, 16), _resampled_sums.MOST_PER_STREAM)
+        per_stream = min(
+            max(_DRAWS_PER_TASK // work, 16), _resampled_sums.MOST_PER_STREAM, count or 1
+        )
         groups = list(enumerate(threads.split(count, per_stream)))
         per_task = _DRAWS_PER_TASK // (work * per_stream)
         tasks = [
@@ -253,14 +255,21 @@ class Sums(WeightedSource):
             for problems in threads.split(len(features), per_task)
             for some in threads.split(len(groups), per_task // len(features))
         ]
-        design = (self.layout.bounds, plan.sizes, plan.key)
+        n, bounds, sizes = self.layout.n_units, self.layout.bounds, plan.sizes
+        # For a small sample, one draw from the sums of all ordered pairs does the work of two.
+        in_pairs = n <= min(128, count // 8) and features.shape[1] == len(sizes) == 1
+        if in_pairs:
+            bounds, sizes = np.array([0, n * n, n * n + n]), np.array(divmod(plan.size, 2))
 
         def resample(task: tuple[slice, list[tuple[int, slice]]]) -> None:
             problems, streams = task
+            table = features[problems]
+            if in_pairs:
+                pairs = (table + table.swapaxes(1, 2)).reshape(-1, 1, n * n)
+                table = np.concatenate([pairs, table], axis=2)
             for index, group in streams:
-                _resampled_sums.resampled_sums(
-                    features[problems], *design, index, sums[problems, :, group]
-                )
+                out = sums[problems, :, group]
+                _resampled_sums.resampled_sums(table, bounds, sizes, plan.key, index, out)
 
         threads.run(resample, tasks, run.workers, run.progress)
         return sums.reshape(len(self.rows), count)
