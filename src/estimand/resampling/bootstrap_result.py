@@ -44,9 +44,6 @@ class BootstrapResult:
         the whole sample if resamples are smaller.
     statistic : float or ndarray
         The statistic of the data.
-    monte_carlo_error : Interval
-        The standard error of each end of the interval that comes from the finite number of
-        resamples.
     n_nonfinite : int or ndarray
         How many replicates are NaN or infinite. None is dropped: a NaN makes the interval NaN.
     method, confidence_level, alternative
@@ -59,7 +56,6 @@ class BootstrapResult:
     bootstrap_distribution: Floats
     standard_error: Values
     statistic: Values
-    monte_carlo_error: Interval
     n_nonfinite: Values
     method: str
     confidence_level: float
@@ -80,11 +76,10 @@ class BootstrapResult:
         exact: bool,
         names: list[str] | None = None,
     ) -> Self:
-        tail = (1 - confidence_level) / (1 + (alternative == "two-sided"))
-        ends, errors = intervals.ends(replicates, method, tail, exact)
+        ends = intervals.ends(replicates, method, _tail(confidence_level, alternative), exact)
         if alternative != "two-sided":
             side = int(alternative == "greater")
-            ends[..., side], errors[..., side] = np.inf if side else -np.inf, 0
+            ends[..., side] = np.inf if side else -np.inf
         values = replicates.values
         spread = intervals.standard_deviation(values, int(not exact))
         n_nonfinite = np.zeros(values.shape[:-1], dtype=np.intp)[()]
@@ -96,10 +91,17 @@ class BootstrapResult:
             values,
             (replicates.rescaling * spread)[..., 0][()],
             replicates.estimate[..., 0][()],
-            Interval(errors[..., 0][()], errors[..., 1][()]),
             n_nonfinite,
             *(method, confidence_level, alternative, exact, replicates, scheme, names),
         )
+
+    @property
+    def monte_carlo_error(self) -> Interval:
+        """The standard error of each end that comes from the finite number of resamples."""
+        tail = _tail(self.confidence_level, self.alternative)
+        errors = intervals.monte_carlo_errors(self._replicates, self.method, tail)
+        fixed = np.array([self.alternative == "less", self.alternative == "greater"]) | self.exact
+        return Interval(*np.moveaxis(np.where(fixed, 0, errors), -1, 0))
 
     @property
     def bias(self) -> Values:
@@ -206,6 +208,10 @@ class BootstrapResult:
             f"BootstrapResult(statistic={estimate}, standard_error={error}, "
             f"confidence_interval=({low}, {high}))"
         )
+
+
+def _tail(confidence_level: float, alternative: str) -> float:
+    return (1 - confidence_level) / (1 + (alternative == "two-sided"))
 
 
 def brief(value: Values) -> str:

@@ -84,48 +84,69 @@ def _quantiles(ordered: Floats, levels: Floats, exact: bool) -> Floats:
     return np.where(undefined, np.nan, values)
 
 
-def _bca_levels(replicates: Replicates, levels: Floats) -> tuple[Floats, Floats]:
-    """The levels of the bias-corrected and accelerated interval, and n times their variance."""
-    values, truth, tolerance = replicates.values, replicates.truth, replicates.tolerance
-    halves = (values < truth - tolerance).view(np.uint8) + (values <= truth + tolerance)
-    share = halves.sum(axis=-1, keepdims=True) / (2 * values.shape[-1])
-    bias = ndtri(share)
-    shifted = np.where(np.isfinite(bias), bias, np.nan) + ndtri(levels)
-    # Past its pole the formula would turn back; the level has reached 0 or 1 by then.
-    denominator = np.maximum(1 - replicates.acceleration * shifted, 1e-100)
-    z = bias + shifted / denominator
-    moved = ndtr(z)
-    # The bias correction is itself simulated, from the same replicates as the quantile.
-    slope = np.exp((bias**2 - z**2) / 2) * (1 + denominator**-2)
-    covariance = np.minimum(share, moved) - share * moved
-    return moved, moved * (1 - moved) + slope * (slope * share * (1 - share) - 2 * covariance)
+class _BCa:
+    """The levels of the bias-corrected and accelerated interval."""
+
+    def __init__(self, replicates: Replicates, levels: Floats) -> None:
+        values, truth, tolerance = replicates.values, replicates.truth, replicates.tolerance
+        halves = (values < truth - tolerance).view(np.uint8) + (values <= truth + tolerance)
+        self.share = halves.sum(axis=-1, keepdims=True) / (2 * values.shape[-1])
+        self.bias = ndtri(self.share)
+        shifted = np.where(np.isfinite(self.bias), self.bias, np.nan) + ndtri(levels)
+        # Past its pole the formula would turn back; the level has reached 0 or 1 by then.
+        self.denominator = np.maximum(1 - replicates.acceleration * shifted, 1e-100)
+        self.z = self.bias + shifted / self.denominator
+        self.levels: Floats = ndtr(self.z)
+
+    def added_variance(self) -> Floats:
+        """The bias correction is itself simulated, from the same replicates as the quantile."""
+        slope = np.exp((self.bias**2 - self.z**2) / 2) * (1 + self.denominator**-2)
+        covariance = np.minimum(self.share, self.levels) - self.share * self.levels
+        return np.asarray(slope * (slope * self.share * (1 - self.share) - 2 * covariance))
 
 
-def ends(replicates: Replicates, method: str, tail: float, exact: bool) -> tuple[Floats, Floats]:
-    """The two ends along the last axis, and their Monte Carlo standard errors."""
+def _ends_at(replicates: Replicates, method: str, levels: Floats, exact: bool) -> Floats:
+    """The ends that these quantiles of the replicates, or of their pivots, give."""
     values, estimate, truth, rescaling = replicates[:4]
-    n, levels = values.shape[-1], np.array([tail, 1 - tail])
+    ordered = np.sort(replicates.pivots() if method == "studentized" else values)
+    points = _quantiles(ordered, levels, exact)
+    if method == "basic":
+        return estimate + rescaling * (truth - points[..., ::-1])
+    if method == "studentized":
+        return estimate - replicates.error * points[..., ::-1]
+    return np.where(np.isnan(estimate), np.nan, points)
+
+
+def ends(replicates: Replicates, method: str, tail: float, exact: bool) -> Floats:
+    """The two ends, along the last axis."""
+    levels: Floats = np.array([tail, 1 - tail])
     with np.errstate(all="ignore"):
         if method == "normal":
-            spread = standard_deviation(values, int(not exact))
-            standard = (values - values.mean(axis=-1, keepdims=True)) / np.where(spread, spread, 1)
-            relative = np.std(standard**2, axis=-1, keepdims=True) / (2 * np.sqrt(n))
-            offsets = ndtri(levels) * rescaling * spread
-            return estimate + offsets, np.abs(offsets) * relative * (not exact)
-
-        variances = levels * (1 - levels)
+            error = replicates.rescaling * standard_deviation(replicates.values, int(not exact))
+            return np.asarray(replicates.estimate + ndtri(levels) * error)
         if method == "bca":
-            levels, variances = _bca_levels(replicates, levels)
-        ordered = np.sort(replicates.pivots() if method == "studentized" else values)
-        steps = np.sqrt(np.maximum(variances, 0) / n) * (not exact)
-        around = [levels, np.maximum(levels - steps, 0), np.minimum(levels + steps, 1)]
-        found = _quantiles(ordered, np.concatenate(around, axis=-1), exact)
-        points, below, above = found[..., :2], found[..., 2:4], found[..., 4:]
-        errors = np.where(above == below, 0, (above - below) / 2)
-        if method == "basic":
-            points, errors = estimate + rescaling * (truth - points[..., ::-1]), errors[..., ::-1]
-            errors = errors * rescaling
-        elif method == "studentized":
-            points = estimate - replicates.error * points[..., ::-1]
-            errors = replicates.error * errors[..., ::-1]
-        return np.where(np.isnan(estimate), np.nan, points), errors
+            levels = _BCa(replicates, levels).levels
+        return _ends_at(replicates, method, levels, exact)
+
+
+def monte_carlo_errors(replicates: Replicates, method: str, tail: float) -> Floats:
+    """The standard errors of `ends` between simulations."""
+    values = replicates.values
+    levels: Floats = np.array([tail, 1 - tail])
+    with np.errstate(all="ignore"):
+        if method == "normal":
+            spread = standard_deviation(values, 1)
+            standard = (values - values.mean(axis=-1, keepdims=True)) / np.where(spread, spread, 1)
+            relative = np.std(standard**2, axis=-1, keepdims=True) / (2 * np.sqrt(values.shape[-1]))
+            return np.asarray(np.abs(ndtri(levels)) * replicates.rescaling * spread * relative)
+        added: Floats = np.zeros(1)
+        if method == "bca":
+            bca = _BCa(replicates, levels)
+            levels, added = bca.levels, bca.added_variance()
+        # How far an end moves when its level moves by its own standard error.
+        steps = np.sqrt(np.maximum(levels * (1 - levels) + added, 0) / values.shape[-1])
+        below, above = (
+            _ends_at(replicates, method, np.clip(moved, 0, 1), False)
+            for moved in (levels - steps, levels + steps)
+        )
+        return np.where(above == below, 0, np.abs(above - below) / 2)

@@ -23,7 +23,7 @@ def _bulk(values: Array) -> tuple[Floats, Floats]:
         some = np.sort(np.where(finite, some, stand_in))
     cut = some.shape[-1] // 10
     spread = some[..., -1 - cut] - some[..., cut]
-    return some, np.where(spread > 0, spread, some[..., -1] - some[..., 0])
+    return some, spread if spread.all() else np.where(spread, spread, some[..., -1] - some[..., 0])
 
 
 def _within_pairs(samples: Samples) -> Floats | float:

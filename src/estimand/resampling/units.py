@@ -58,7 +58,7 @@ class Layout:
             n, np.append(0, np.cumsum(sizes)), places if unit_of is None else places[unit_of]
         )
 
-    @property
+    @functools.cached_property
     def n_units(self) -> int:
         return int(self.bounds[-1])
 
