@@ -82,7 +82,7 @@ class _Descent:
         self.coef = least_check_loss(space, self.counts * self.roots, 0.5)
 
     def residuals(self, coef: Floats) -> Floats:
-        return self.roots * (self.data.y[0] - self.space.eta(coef))
+        return np.asarray(self.roots * (self.data.y[0] - self.space.eta(coef)))
 
     def scale_after(self, scale: float) -> float:
         design, weights = self.space.design, self.counts * self.roots**2
@@ -173,7 +173,7 @@ def robust_regression(
     --------
     >>> y = [0.1, 0.9, 2.2, 2.9, 3.9, 50, 6.1]
     >>> es.regression.robust_regression(range(7), y, loss="bisquare").coef.round(2)
-    array([0.03, 0.99])
+    array([0.02, 1.  ])
     """
     loss, scale, family = (
         losses.as_loss(loss),
