@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from estimand.bayes import glm_posterior
     from estimand.empirical import ecdf, order_statistics, quantile
     from estimand.regression import glm, lm, nonlinear_least_squares, quantile_regression
-    from estimand.resampling import bootstrap
+    from estimand.resampling import bootstrap, jackknife, monte_carlo_test, permutation_test
     from estimand.sampling import accept_reject, ess, metropolis_hastings, rhat
     from estimand.smoothing import smoothing_spline
 
@@ -30,10 +30,13 @@ __all__ = [
     "families",
     "glm",
     "glm_posterior",
+    "jackknife",
     "lm",
     "metropolis_hastings",
+    "monte_carlo_test",
     "nonlinear_least_squares",
     "order_statistics",
+    "permutation_test",
     "quantile",
     "quantile_regression",
     "regression",
@@ -51,7 +54,7 @@ _SUBJECTS = {
     "empirical": ["ecdf", "order_statistics", "quantile"],
     "families": [],
     "regression": ["glm", "lm", "nonlinear_least_squares", "quantile_regression"],
-    "resampling": ["bootstrap"],
+    "resampling": ["bootstrap", "jackknife", "monte_carlo_test", "permutation_test"],
     "sampling": ["accept_reject", "ess", "metropolis_hastings", "rhat"],
     "smoothing": ["smoothing_spline"],
 }
