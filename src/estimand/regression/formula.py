@@ -18,7 +18,9 @@ try:
     import formulaic
     import pandas as pd
 except ImportError as error:
-    raise ImportError('formulas need formulaic: pip install "estimand[formula]"') from error
+    raise ImportError(
+        'formulas need formulaic: pip install formulaic, or install the "formula" extra'
+    ) from error
 
 
 @dataclass(frozen=True, eq=False)
