@@ -1,3 +1,7 @@
+import functools
+import timeit
+import tracemalloc
+
 import numpy as np
 import scipy.optimize
 import scipy.special
@@ -245,3 +249,26 @@ class TestNonlinear(Race):
         return scipy.optimize.curve_fit(lambda x, *b: self.model(x, b), self.x, self.y, [1, 1, 0])[
             0
         ]
+
+
+def test_memory_and_time_grow_with_the_rows(capsys):
+    rng = np.random.default_rng(2027)
+    X = rng.normal(size=(10**7, 20))
+    y = RESPONSES["binomial"](rng, 0.3 + X @ rng.normal(0, 0.2, 20))
+
+    def fit(n):
+        return es.glm(X[:n], y[:n], family="binomial").se
+
+    small, large = (
+        np.median(timeit.repeat(functools.partial(fit, n), number=1, repeat=7))
+        for n in (10**6, 10**7)
+    )
+    tracemalloc.start()
+    fit(10**7)
+    extra = tracemalloc.get_traced_memory()[1] / X.nbytes
+    tracemalloc.stop()
+    with capsys.disabled():
+        print(
+            f"\nlogit, 1e7 x 20: {large / small:.1f} times the time of 1e6 rows, extra memory {extra:.1%} of X"
+        )
+    assert extra < 0.25

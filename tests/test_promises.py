@@ -30,6 +30,13 @@ CALLS = {
     "glm batch": lambda **o: (
         es.glm(X.reshape(-1, 500, 8), Y.reshape(-1, 500), family="binomial", **o).se
     ),
+    "lm": lambda **o: es.lm(X, LONG[: len(X)], **o).robust_cov(),
+    "quantile regression": lambda **o: es.quantile_regression(X, LONG[: len(X)], **o).se,
+    "permutation": lambda **o: (
+        es.permutation_test(
+            (LONG[:5000], LONG[-5000:]), "mean_difference", rng=1, **o
+        ).null_distribution
+    ),
     "spline": lambda **o: es.smoothing_spline(X[:30_000, 0], Y[:30_000], **o).fitted,
     "accept-reject": lambda **o: (
         es.accept_reject(stats.norm.logpdf, 150_000, proposal=stats.t(3), rng=1, **o).draws

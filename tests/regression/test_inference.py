@@ -297,7 +297,7 @@ def test_changed_data_are_noticed(change, fitter, rng):
         (lambda fit: fit.score_test([0, 0]), "restricts nothing"),
         (lambda fit: fit.robust_cov("hc9"), "kind must be one of"),
         (lambda fit: fit.robust_cov(cluster=[1] * 8), "at least 2 clusters"),
-        (lambda fit: fit.robust_cov(cluster=[1, 2]), "a label for each of 8 rows"),
+        (lambda fit: fit.robust_cov(cluster=[1, 2]), "cluster has 2 labels"),
         (lambda fit: fit.robust_cov(cluster=[1, 2, 3, None] * 2), r"cluster\[3\] is None"),
     ],
 )

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from estimand._core import checks, threads
+from estimand._core.labels import group_codes
 from estimand._core.results import Interval
 from estimand._core.typing import Array, Data, Floats, Values
 from estimand.families import Link
@@ -248,7 +249,7 @@ class RegressionFit(Coefficients):
         data, columns = self._held_data(), self._encoding.reported
         groups = None
         if cluster is not None:
-            groups = sandwich.group_codes("cluster", cluster, data.design.n_rows, data.kept)
+            groups = group_codes("cluster", cluster, data.design.n_rows, data.kept)
 
         def single(fit: RegressionFit) -> Floats:
             estimate, parts = fit._estimates[0], fit._linearise()

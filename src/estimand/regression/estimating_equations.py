@@ -7,6 +7,7 @@ import numpy as np
 
 from estimand._core import checks
 from estimand._core.errors import ConvergenceError, warn
+from estimand._core.labels import group_codes
 from estimand._core.typing import Data, Floats, Indices, Values
 from estimand.families import Family, Link, as_family, as_link
 from estimand.regression import correlations, residual_fit
@@ -17,7 +18,7 @@ from estimand.regression.estimate import Estimate, Status
 from estimand.regression.irls import Model
 from estimand.regression.rescue import Rescued, failure
 from estimand.regression.residual_fit import ResidualFit
-from estimand.regression.sandwich import Linearisation, group_codes
+from estimand.regression.sandwich import Linearisation
 from estimand.regression.solving import solve, solve_each
 from estimand.regression.workspace import Workspace
 

@@ -9,6 +9,7 @@ from scipy.special import ndtri
 
 from estimand._core import checks
 from estimand._core.errors import warn
+from estimand._core.labels import group_codes
 from estimand._core.results import Interval
 from estimand._core.typing import Data, Floats, Values
 from estimand.families import Family, Link
@@ -157,7 +158,7 @@ class NonlinearFit(Coefficients):
         parts = sandwich.Linearisation(design, bread, scores, information, 1.0 * (data.weights > 0))
         groups = None
         if cluster is not None:
-            groups = sandwich.group_codes("cluster", cluster, len(values), data.kept)
+            groups = group_codes("cluster", cluster, len(values), data.kept)
         matrix, undefined = sandwich.covariance(parts, self.rank, kind, groups)
         return sandwich.blank_undefined(basis @ matrix @ basis.T, bread, undefined, basis)
 

@@ -1,12 +1,12 @@
 """Covariances that stay valid under unequal variances, or dependence within clusters."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from estimand._core import checks
 from estimand._core.errors import warn
-from estimand._core.typing import Data, Flags, Floats, Indices
+from estimand._core.typing import Floats, Indices
 from estimand.regression.design import Design
 
 KINDS = ("hc0", "hc1", "hc2", "hc3")
@@ -27,27 +27,6 @@ class Linearisation(NamedTuple):
 
     def leverage(self) -> Floats:
         return self.information * self.design.quadratic_forms(self.bread)
-
-
-def group_codes(name: str, labels: Data, n_rows: int, kept: Flags | None) -> Indices:
-    """Number the labels from 0. They may still include the rows that the fit dropped."""
-    values = np.asarray(labels)
-    if values.ndim == 2 and values.shape[1] == 1:
-        values = values[:, 0]
-    missing: Any = checks.mask_of(labels)
-    if values.ndim == 1 and kept is not None and len(values) == len(kept):
-        values, missing = values[kept], None if missing is None else missing[kept]
-    if values.shape != (n_rows,):
-        raise ValueError(f"{name} must have a label for each of {n_rows} rows, not {values.shape}")
-    if values.dtype.kind == "O":
-        seen: dict[Any, int] = {}
-        codes = np.array([seen.setdefault(label, len(seen)) for label in values.tolist()])
-        absent = np.array([checks.is_missing(label) for label in seen])[codes]
-    else:
-        codes, absent = np.unique(values, return_inverse=True)[1], values != values
-    absent = absent if missing is None else absent | missing
-    checks.require(~absent, name, values, "every row needs a label")
-    return codes
 
 
 def covariance(

@@ -4,10 +4,10 @@ import functools
 
 import numpy as np
 
-from estimand._core import checks
+from estimand._core.labels import group_codes
 from estimand._core.typing import Array, Data, Floats, Indices
 from estimand.regression.fit import GLMFit
-from estimand.resampling.units import Layout, add_by_code, label_codes
+from estimand.resampling.units import Layout, add_by_code
 
 # Entries of a dense copy of the design that is worth making whatever the design's own size.
 _SMALL = 1 << 21
@@ -35,16 +35,7 @@ class Fitted:
     def _codes(self, name: str, labels: Data) -> Indices | None:
         if labels is None:
             return None
-        kept = self.model.data.kept
-        if kept is not None and len(labels) == len(kept):
-            codes = label_codes(name, labels, len(kept))
-            checks.require(
-                (codes >= 0) | ~kept, name, np.asarray(labels), "every row needs a label"
-            )
-            return self.by_observation(codes[kept])
-        codes = label_codes(name, labels, self.n_rows)
-        checks.require(codes >= 0, name, np.asarray(labels), "every row needs a label")
-        return self.by_observation(codes)
+        return self.by_observation(group_codes(name, labels, self.n_rows, self.model.data.kept))
 
     def by_observation(self, values: Array) -> Array:
         return values if self.rows is None else values.take(self.rows, axis=-1)

@@ -9,8 +9,9 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from estimand._core import checks
 from estimand._core.errors import warn
+from estimand._core.labels import label_codes
 from estimand._core.typing import Array, Data, Flags, Indices
-from estimand.resampling.units import Layout, label_codes
+from estimand.resampling.units import Layout
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,13 +2,12 @@
 
 import functools
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from estimand._core import checks
 from estimand._core.errors import warn
-from estimand._core.typing import Data, Floats, Indices
+from estimand._core.typing import Floats, Indices
 from estimand.resampling import _resampled_sums
 
 
@@ -136,36 +135,6 @@ def add_by_code(values: Floats, codes: Indices, size: int) -> Floats:
             out.reshape(-1, size),
         )
     return out
-
-
-def label_codes(name: str, labels: Data, n: int) -> Indices:
-    """Small whole numbers that rise with the labels; -1 where a label is missing."""
-    array = np.asarray(labels)
-    if array.dtype.kind in "US" and not isinstance(labels, np.ndarray):
-        array = np.asarray(labels, dtype=object)  # or a NaN among text would become "nan"
-    array = checks.vector(name, array)
-    if len(array) != n:
-        raise ValueError(f"{name} has {len(array)} labels, but its sample has {n} observations")
-    if array.dtype.kind in "iu" and int(array.max()) - int(low := array.min()) < 2 * n:
-        wide = array.astype(np.int64 if array.dtype.kind == "i" else np.uint64, copy=False)
-        codes = (wide - low).astype(np.intp, copy=False)
-    elif array.dtype.kind in "biufmM":
-        codes = np.where(array == array, np.unique(array, return_inverse=True)[1], -1)
-    else:
-        codes = _object_codes(array.tolist())
-    mask = checks.mask_of(labels)
-    return codes if mask is None else np.where(mask.ravel(), -1, codes)
-
-
-def _object_codes(labels: list[Any]) -> Indices:
-    code_of = dict.fromkeys(labels, -1)
-    present = [x for x in code_of if not checks.is_missing(x)]
-    try:
-        present.sort()
-    except TypeError:
-        present.sort(key=repr)
-    code_of.update(zip(present, range(len(present)), strict=True))
-    return np.fromiter(map(code_of.__getitem__, labels), np.intp, len(labels))
 
 
 def _without_gaps(codes: Indices) -> Indices:
