@@ -11,11 +11,11 @@ from estimand._core.typing import Key, Seed
 
 
 def draw_key(rng: Seed, *shape: int) -> Key:
-    """256 random bits along the last axis.
+    """Four random words along the last axis.
 
     They are drawn, not spawned, so that restoring a generator's state replays a call.
     """
-    return np.random.default_rng(rng).integers(2**64, size=(*shape, 4), dtype=np.uint64)
+    return np.asarray(np.random.default_rng(rng).bit_generator.random_raw((*shape, 4)))
 
 
 def generator(key: Key, index: int) -> np.random.Generator:

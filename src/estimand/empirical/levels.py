@@ -69,7 +69,7 @@ class Levels(NamedTuple):
 def interpolate(low: Array, high: Array, fractions: Floats | float) -> Floats:
     """``low + fractions * (high - low)``, safe from overflow and right at infinities."""
     out = np.empty(low.shape)
-    operands = (low, high, np.broadcast_to(fractions, low.shape))
+    operands = (low, high, np.full(low.shape, fractions))
     flat_low, flat_high, flat_fractions = (checks.contiguous(a).ravel() for a in operands)
     _quantiles.interpolate(flat_low, flat_high, flat_fractions, out.reshape(-1))
     return out
