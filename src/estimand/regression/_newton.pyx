@@ -76,7 +76,7 @@ cdef Outcome minimise(
     cdef double noise, length, decrement, floor, last_decrement = INFINITY, ceiling = objective
     cdef Pass following, kind = first
     cdef bint current = False
-    cdef int _round
+    cdef int _round, short_steps = 0
     for _round in range(limits.iterations):
         if not current:
             if problem.evaluate(coef, kind):
@@ -123,6 +123,10 @@ cdef Outcome minimise(
         if length < 0:
             return RAISED
         if length == 0 and kind != FROM_DATA:
+            return STUCK
+        # Jammed against the edge of the model: the caller has better means than more halving.
+        short_steps = short_steps + 1 if length < 0.01 else 0
+        if short_steps > 3 and limits.negligible > 0:
             return STUCK
         if length > 0:
             memcpy(coef, trial, problem.size * sizeof(double))
