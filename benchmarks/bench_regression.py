@@ -269,6 +269,7 @@ def test_memory_and_time_grow_with_the_rows(capsys):
     tracemalloc.stop()
     with capsys.disabled():
         print(
-            f"\nlogit, 1e7 x 20: {large / small:.1f} times the time of 1e6 rows, extra memory {extra:.1%} of X"
+            f"\nlogit, 1e7 x 20: {large / small:.1f} times the time of 1e6 rows, "
+            f"extra memory {extra:.1%} of X"
         )
     assert extra < 0.25

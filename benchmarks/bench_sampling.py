@@ -1,6 +1,8 @@
 import functools
+import math
 import os
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import scipy.special
@@ -27,7 +29,7 @@ class ChainRace(Race):
 
 
 class TestLogitPosterior(ChainRace):
-    title, target = "Metropolis-Hastings, logit 1,000 x 10, per effective draw", 3
+    title, target = "Metropolis-Hastings, logit 1,000 x 10, per effective draw", 10
 
     def prepare(self, rng):
         self.X = rng.normal(size=(1000, 10))
@@ -100,3 +102,30 @@ class TestPythonDensity(ChainRace):
         sampler = EnsembleSampler(32, 5, self.log_density)
         sampler.run_mcmc(np.random.default_rng(0).normal(size=(32, 5)), 3000)
         return sampler.get_chain(discard=500).swapaxes(0, 1)
+
+
+class TestLogConcave(Race):
+    title, target, rtol = "accept-reject, 1e7 draws from a Python log density", 3, 2e-3
+
+    def prepare(self, rng):
+        self.law = scipy.stats.gamma(3.5)
+
+    def truth(self):
+        return self.law.ppf([0.1, 0.5, 0.9])
+
+    def error(self, draws):
+        return super().error(np.quantile(draws, [0.1, 0.5, 0.9]))
+
+    def estimand(self):
+        options = {"support": (0, np.inf), "log_concave": True, "rng": 1}
+        return es.accept_reject(lambda x: 2.5 * np.log(x) - x, 10**7, **options).draws
+
+    @peer("SciPy TransformedDensityRejection")
+    def scipy(self):
+        from scipy.stats.sampling import TransformedDensityRejection
+
+        density = SimpleNamespace(
+            pdf=lambda x: x**2.5 * math.exp(-x), dpdf=lambda x: (2.5 - x) * x**1.5 * math.exp(-x)
+        )
+        rng = np.random.default_rng(1)
+        return TransformedDensityRejection(density, domain=(0, np.inf), random_state=rng).rvs(10**7)

@@ -41,6 +41,9 @@ CALLS = {
     "accept-reject": lambda **o: (
         es.accept_reject(stats.norm.logpdf, 150_000, proposal=stats.t(3), rng=1, **o).draws
     ),
+    "log-concave": lambda **o: (
+        es.accept_reject(stats.norm.logpdf, 400_000, log_concave=True, rng=1, **o).draws
+    ),
     "posterior": lambda **o: es.metropolis_hastings(POSTERIOR, rng=1, **o).draws,
     "python chain": lambda **o: (
         es.metropolis_hastings(lambda x: -(x[0] ** 2), 0.0, rng=1, **o).draws

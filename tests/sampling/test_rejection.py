@@ -95,5 +95,5 @@ def test_bad_input(density, options, message):
 
 
 def test_a_proposal_is_required():
-    with pytest.raises(TypeError, match="proposal must be a SciPy distribution"):
+    with pytest.raises(TypeError, match="give a proposal, or log_concave"):
         es.accept_reject(BETA.logpdf, 10)

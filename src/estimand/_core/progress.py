@@ -15,6 +15,12 @@ class Progress:
         self._done = 0
         self._bar: Any = None
 
+    def expect(self, remaining: int) -> None:
+        """Set the total, once it is known."""
+        self._total = self._done + remaining
+        if self._bar is not None:
+            self._bar.total = self._total
+
     def advance(self, amount: int = 1) -> None:
         self._done += amount
         if self._bar is not None:

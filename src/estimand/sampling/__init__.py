@@ -2,14 +2,17 @@
 
 from estimand.sampling.chains import Chains
 from estimand.sampling.diagnostics import ess, rhat
+from estimand.sampling.draws import AcceptRejectResult
+from estimand.sampling.log_concave import LogConcaveSampler
 from estimand.sampling.metropolis import metropolis_hastings
-from estimand.sampling.rejection import AcceptRejectResult, EnvelopeError, accept_reject
+from estimand.sampling.rejection import EnvelopeError, accept_reject
 from estimand.sampling.target import Target
 
 __all__ = [
     "AcceptRejectResult",
     "Chains",
     "EnvelopeError",
+    "LogConcaveSampler",
     "Target",
     "accept_reject",
     "ess",

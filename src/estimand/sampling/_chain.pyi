@@ -13,6 +13,20 @@ class RandomWalk(Transition):
     def log_scale(self) -> float: ...
 
 @disjoint_base
+class LeapOrWalk(Transition):
+    def __init__(
+        self,
+        centre: Floats,
+        factor: Floats,
+        whitening: Floats,
+        df: float,
+        share: float,
+        walk: RandomWalk,
+    ) -> None: ...
+    @property
+    def leap_rate(self) -> float: ...
+
+@disjoint_base
 class CoordinateWalk(Transition):
     def __init__(self, log_scales: Floats, gain: float, aim: float) -> None: ...
 

@@ -1,14 +1,31 @@
 """One Markov chain, and the transitions that move it."""
 
-from libc.math cimport INFINITY, exp
+from libc.math cimport INFINITY, exp, log1p, sqrt
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
-from numpy.random.c_distributions cimport random_standard_exponential, random_standard_normal
+from numpy.random.c_distributions cimport (
+    random_chisquare, random_standard_exponential, random_standard_normal,
+)
 
 import numpy as np
 
 from estimand._core._callback cimport Callback
-from estimand._core.random cimport Stream, open_stream
+from estimand._core.random cimport Stream, next_uniform, open_stream
+
+
+cdef inline void add_normal(
+    Stream* stream, const double* x, const double* factor, Py_ssize_t dim, double scale, double* y
+) noexcept nogil:
+    """y = x + scale L z, for a lower triangular L and standard normal z."""
+    cdef Py_ssize_t i, j
+    cdef double step
+    for i in range(dim):
+        y[i] = random_standard_normal(&stream.source)
+    for i in range(dim - 1, -1, -1):
+        step = 0
+        for j in range(i + 1):
+            step += factor[i * dim + j] * y[j]
+        y[i] = x[i] + scale * step
 
 
 cdef class Transition:
@@ -36,19 +53,59 @@ cdef class RandomWalk(Transition):
         self.factor, self.log_scale, self.gain, self.aim = factor, log_scale, gain, aim
 
     cdef double propose(self, Stream* stream, const double* x, double* y) noexcept nogil:
-        cdef Py_ssize_t i, j, dim = self.factor.shape[0]
-        cdef double step, scale = exp(self.log_scale)
-        for i in range(dim):
-            y[i] = random_standard_normal(&stream.source)
-        for i in range(dim - 1, -1, -1):
-            step = 0
-            for j in range(i + 1):
-                step += self.factor[i, j] * y[j]
-            y[i] = x[i] + scale * step
+        add_normal(stream, x, &self.factor[0, 0], self.factor.shape[0], exp(self.log_scale), y)
         return 0
 
     cdef void learn(self, double acceptance) noexcept nogil:
         self.log_scale += self.gain * (acceptance - self.aim)
+
+
+cdef class LeapOrWalk(Transition):
+    """With probability `share`, an independent draw from a multivariate t law; else a `walk` step.
+
+    The law has this centre, lower triangular scale factor and degrees of freedom. `leap_rate` is
+    the mean acceptance probability of such draws so far.
+    """
+
+    cdef const double[::1] centre
+    cdef const double[:, ::1] factor, whitening
+    cdef RandomWalk walk
+    cdef double df, share, leaps, landings
+    cdef bint leaping
+
+    def __init__(
+        self, const double[::1] centre, const double[:, ::1] factor, const double[:, ::1] whitening,
+        double df, double share, RandomWalk walk,
+    ):
+        self.centre, self.factor, self.whitening = centre, factor, whitening
+        self.df, self.share, self.walk = df, share, walk
+
+    @property
+    def leap_rate(self):
+        return self.landings / max(self.leaps, 1)
+
+    cdef double log_density(self, const double* x) noexcept nogil:
+        cdef Py_ssize_t i, j, dim = self.centre.shape[0]
+        cdef double z, squares = 0
+        for i in range(dim):
+            z = 0
+            for j in range(i + 1):
+                z += self.whitening[i, j] * (x[j] - self.centre[j])
+            squares += z * z
+        return -0.5 * (self.df + dim) * log1p(squares / self.df)
+
+    cdef double propose(self, Stream* stream, const double* x, double* y) noexcept nogil:
+        self.leaping = next_uniform(stream.state) < self.share
+        if not self.leaping:
+            return self.walk.propose(stream, x, y)
+        cdef double scale = sqrt(self.df / random_chisquare(&stream.source, self.df))
+        add_normal(stream, &self.centre[0], &self.factor[0, 0], self.centre.shape[0], scale, y)
+        return self.log_density(x) - self.log_density(y)
+
+    cdef void learn(self, double acceptance) noexcept nogil:
+        if self.leaping:
+            self.leaps += 1
+            self.landings += acceptance
 
 
 cdef class CoordinateWalk(Transition):

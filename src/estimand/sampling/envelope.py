@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from estimand._core import callbacks, checks
+from estimand._core import checks
 from estimand._core.typing import Data, Floats
+from estimand.sampling.density import LogDensity
 
 _PILOT = 1 << 14
 
@@ -16,20 +17,14 @@ class Envelope:
             raise TypeError(
                 f"proposal must be a SciPy distribution such as scipy.stats.t(3), not {proposal!r}"
             )
-        self.proposal, self.log_density = proposal, log_density
-        self.callback = callbacks.as_callback("log_density", log_density)
-        self.vectorized = not callbacks.is_compiled(log_density)
+        self.proposal = proposal
         self.discrete = not hasattr(proposal, "logpdf") or any(
             kind.__name__ == "DiscreteDistribution" for kind in type(proposal).__mro__
         )
-        self.support = None if support is None else checks.floats("support", support)
-        if self.support is not None and not (
-            self.support.shape[:1] == (2,) and (self.support[0] < self.support[1]).all()
-        ):
-            raise ValueError(f"support must be (low, high) with low < high, not {support!r}")
-        if self.support is not None and hasattr(proposal, "support"):
+        self.log_target = LogDensity(log_density, support)
+        if (wanted := self.log_target.support) is not None and hasattr(proposal, "support"):
             low, high = proposal.support()
-            if np.any(low > self.support[0]) or np.any(high < self.support[1]):
+            if np.any(low > wanted[0]) or np.any(high < wanted[1]):
                 raise ValueError(
                     f"the proposal lives on ({low}, {high}), which does not cover the support "
                     f"{support!r}"
@@ -43,33 +38,6 @@ class Envelope:
     def log_proposal(self, points: Floats) -> Floats:
         function = self.proposal.logpmf if self.discrete else self.proposal.logpdf
         return checks.contiguous(function(points)).reshape(len(points))
-
-    def log_target(self, points: Floats) -> Floats:
-        if self.support is None:
-            return self._evaluate(points)
-        inside = (points >= self.support[0]) & (points <= self.support[1])
-        inside = inside.reshape(len(points), -1).all(axis=1)
-        values = np.full(len(points), -np.inf)
-        if inside.any():
-            values[inside] = self._evaluate(points[inside])
-        return values
-
-    def _evaluate(self, points: Floats) -> Floats:
-        if not self.vectorized:
-            values: Floats = np.empty(len(points))
-            with callbacks.raising_errors(self.callback):
-                self.callback.evaluate_rows(
-                    checks.contiguous(points).reshape(len(points), -1), values
-                )
-            return values
-        # A copy, since the points become draws and the function may work in place.
-        values = checks.floats("the value of log_density", self.log_density(points.copy()))
-        if values.size != len(points):
-            raise ValueError(
-                f"log_density must return one value for each of the {len(points)} points along "
-                f"the first axis of its argument, but returned shape {values.shape}"
-            )
-        return checks.contiguous(values).reshape(len(points))
 
     def search_bound(self, rng: np.random.Generator) -> float:
         """The largest log ratio that a pilot sample and local searches find, and a margin.

@@ -1,1 +1,1 @@
-scalar_kernels += ['sampling/_accept', 'sampling/_chain']
+scalar_kernels += ['sampling/_accept', 'sampling/_boxes', 'sampling/_chain']

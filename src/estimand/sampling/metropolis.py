@@ -11,7 +11,6 @@ from estimand._core.errors import warn
 from estimand._core.progress import Progress
 from estimand._core.typing import Data, Floats, Seed
 from estimand.sampling import adaptation
-from estimand.sampling._chain import RandomWalk
 from estimand.sampling.chains import Chains
 from estimand.sampling.driver import Driver
 from estimand.sampling.target import Target
@@ -30,7 +29,9 @@ def metropolis_hastings(
     workers: int | None = None,
     progress: bool = True,
 ) -> Chains:
-    """Draw from a density by a random walk that tunes itself during the warm-up.
+    """Draw from a density by a proposal that tunes itself during the warm-up.
+
+    It is a random walk, which for a built-in target is mixed with independent draws from a t law.
 
     Parameters
     ----------
@@ -49,7 +50,7 @@ def metropolis_hastings(
         Steps in which each chain tunes itself, and which are not kept. Before them, about 100 steps
         in each coordinate find the scales of a function. The default grows with the dimension.
     thin : int, optional
-        Steps for each kept draw; by default ``2 * dim + 1``.
+        Steps for each kept draw; by default ``2 * dim + 1``, or fewer with independent draws.
     proposal : float or array_like, optional
         A fixed normal step instead of a tuned one: its standard deviation, one for each
         coordinate, or its covariance matrix.
@@ -78,27 +79,16 @@ def metropolis_hastings(
     starts = _starts(x0, n_chains, built_in)
     dim = starts.shape[1]
     step = None if proposal is None else _step_factor(proposal, dim, built_in)
-    thin = adaptation.default_thin(dim) if thin is None else checks.count("thin", thin)
-    if warmup is None:
-        warmup = adaptation.default_warmup(dim, built_in is not None or step is not None)
-    warmup = checks.count("warmup", warmup, minimum=0)
+    thin = None if thin is None else checks.count("thin", thin)
+    warmup = None if warmup is None else checks.count("warmup", warmup, minimum=0)
     workers = workers if built_in else callbacks.default_workers(target, workers)
 
-    with Progress("steps", warmup + n_draws * thin, progress) as bar, threads.serial_blas:
+    with Progress("steps", None, progress) as bar, threads.serial_blas:
         driver = Driver(callback, starts, streams.draw_key(rng), workers, bar)
-        if step is not None:
-            factor = step
-        elif built_in:
-            factor = np.linalg.cholesky(built_in.covariance)
-        else:
-            factor = np.diag(adaptation.find_scales(driver))
-        if x0 is None or np.ndim(x0) < 2:
-            driver.disperse(2 * factor)
-        if step is None:
-            step = adaptation.tune(driver, factor, warmup, trusted=built_in is not None)
-        elif warmup:
-            driver.run([RandomWalk(step, 0, 0, 0) for _ in starts], -(-warmup // thin), thin)
-        draws, _ = driver.run([RandomWalk(step, 0, 0, 0) for _ in starts], n_draws, thin)
+        tuned = _warm_up(driver, built_in, step, warmup, disperse=x0 is None or np.ndim(x0) < 2)
+        warmup, thin = tuned.warmup, thin or tuned.thin
+        bar.expect(n_draws * thin)
+        draws, _ = driver.run(tuned.transitions, n_draws, thin)
 
     result = Chains(
         built_in.to_parameters(draws) if built_in else draws,
@@ -110,6 +100,28 @@ def metropolis_hastings(
     if problem := result.problem():
         warn(problem)
     return result
+
+
+def _warm_up(
+    driver: Driver, built_in: Target | None, step: Floats | None, warmup: int | None, disperse: bool
+) -> adaptation.Tuned:
+    if step is not None:
+        factor = step
+    elif built_in:
+        factor = np.linalg.cholesky(built_in.covariance)
+    else:
+        factor = np.diag(adaptation.find_scales(driver))
+    if disperse:
+        driver.disperse(2 * factor)
+    if step is None and built_in:
+        return adaptation.tune_leaps(driver, built_in.start, factor, warmup)
+    thin = adaptation.default_thin(driver.dim)
+    warmup = adaptation.default_warmup(driver.dim, step is not None) if warmup is None else warmup
+    if step is None:
+        step = adaptation.tune(driver, factor, warmup, trusted=False)
+    else:
+        driver.run(adaptation.walks(driver, step), -(-warmup // thin), thin)
+    return adaptation.Tuned(list(adaptation.walks(driver, step)), warmup, thin)
 
 
 def _starts(x0: Data, n_chains: int, built_in: Target | None) -> Floats:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,9 @@ from estimand._core import callbacks, checks, streams, threads
 from estimand._core.progress import Progress
 from estimand._core.typing import Array, Data, Floats, Indices, Seed
 from estimand.sampling import _accept
+from estimand.sampling.draws import AcceptRejectResult, shape_of
 from estimand.sampling.envelope import Envelope
+from estimand.sampling.log_concave import LogConcaveSampler
 
 _LARGEST_BATCH = 1 << 15
 _HOPELESS_RATE = 1e-6
@@ -32,34 +33,6 @@ class EnvelopeError(ValueError):
     log_ratio: float
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class AcceptRejectResult:
-    """Independent draws, made by `accept_reject`.
-
-    Attributes
-    ----------
-    draws : ndarray
-        Of the shape `size`, followed by that of one proposal.
-    acceptance_rate : float
-        The number of draws over `n_proposals`.
-    n_proposals : int
-        How many proposals it took.
-    log_bound : float
-        The bound that was given or found.
-    """
-
-    draws: Array
-    acceptance_rate: float
-    n_proposals: int
-    log_bound: float
-
-    def __repr__(self) -> str:
-        return (
-            f"AcceptRejectResult(shape={self.draws.shape}, "
-            f"acceptance_rate={self.acceptance_rate:.4g})"
-        )
-
-
 def accept_reject(
     log_density: Callable[[Floats], Any] | Any,
     size: int | tuple[int, ...],
@@ -67,6 +40,7 @@ def accept_reject(
     *,
     log_bound: float | None = None,
     support: Data = None,
+    log_concave: bool = False,
     rng: Seed = None,
     workers: int | None = None,
     progress: bool = True,
@@ -86,6 +60,9 @@ def accept_reject(
         An upper bound of ``log_density(x) - proposal.logpdf(x)``. By default it is searched for.
     support : (low, high), optional
         The density is zero outside this interval or box, and is not called there.
+    log_concave : bool
+        Your word that the log density, of one variable, is concave. No proposal is then needed, and
+        draws are far faster; see `es.sampling.LogConcaveSampler`.
     rng : optional
         Anything that `numpy.random.default_rng` takes.
     workers : int, optional
@@ -111,7 +88,18 @@ def accept_reject(
     (0.7, 1.0)
     """
     threads.check_workers(workers)
-    shape = tuple(checks.count("size", n, 0) for n in (size if np.ndim(size) else [size]))  # type: ignore[union-attr]
+    if log_concave:
+        if proposal is not None or log_bound is not None:
+            raise ValueError(
+                "log_concave=True builds its own envelope; drop proposal and log_bound"
+            )
+        # A few draws do not repay a tight envelope.
+        tolerance = max(0.004, min(0.3, (math.prod(shape_of(size)) + 1) ** -0.5 * 5))
+        sampler = LogConcaveSampler(log_density, support, tolerance=tolerance)
+        return sampler.draw(size, rng=rng, workers=workers, progress=progress)
+    if proposal is None:
+        raise TypeError("give a proposal, or log_concave=True if the log density is concave")
+    shape = shape_of(size)
     envelope, key = Envelope(log_density, proposal, support), streams.draw_key(rng)
     if log_bound is None:
         log_bound = envelope.search_bound(streams.generator(key, 0))
