@@ -8,9 +8,21 @@ from estimand._core.errors import ConvergenceError, EstimandWarning
 from estimand._core.results import Interval, Table
 
 if TYPE_CHECKING:
-    from estimand import bayes, empirical, families, regression, resampling, sampling, smoothing
+    from estimand import (
+        bayes,
+        bounds,
+        empirical,
+        estimation,
+        families,
+        regression,
+        resampling,
+        sampling,
+        smoothing,
+    )
     from estimand.bayes import glm_posterior
+    from estimand.bounds import finite_sample_interval, weighted_chi2
     from estimand.empirical import ecdf, order_statistics, quantile
+    from estimand.estimation import gaussian_mixture
     from estimand.regression import glm
     from estimand.resampling import bootstrap
     from estimand.sampling import accept_reject, ess, metropolis_hastings, rhat
@@ -24,10 +36,14 @@ __all__ = [
     "accept_reject",
     "bayes",
     "bootstrap",
+    "bounds",
     "ecdf",
     "empirical",
     "ess",
+    "estimation",
     "families",
+    "finite_sample_interval",
+    "gaussian_mixture",
     "glm",
     "glm_posterior",
     "metropolis_hastings",
@@ -40,12 +56,15 @@ __all__ = [
     "show_config",
     "smoothing",
     "smoothing_spline",
+    "weighted_chi2",
 ]
 
 # Subjects load on first use, so that a quantile does not wait for SciPy to import.
 _SUBJECTS = {
     "bayes": ["glm_posterior"],
     "empirical": ["ecdf", "order_statistics", "quantile"],
+    "bounds": ["finite_sample_interval", "weighted_chi2"],
+    "estimation": ["gaussian_mixture"],
     "families": [],
     "regression": ["glm"],
     "resampling": ["bootstrap"],

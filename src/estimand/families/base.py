@@ -1,6 +1,5 @@
 """What a family is, and how compiled ones answer in Python."""
 
-from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from estimand._core import checks
 from estimand._core.typing import Data, Floats, Values
 from estimand.families import _families
+from estimand.families.exponential import ExponentialFamily
 from estimand.families.links import LINKS, Link, central_difference
 
 
@@ -22,11 +22,11 @@ class RowTerms(NamedTuple):
     expected_slope: Floats
 
 
-class Family(ABC):
+class Family(ExponentialFamily):
     """A law for a response with a given mean and the variance ``dispersion * variance(mean)``.
 
-    To define one, subclass it, write the two abstract methods for arrays, and override any of the
-    attributes.
+    To define one, subclass it, write `variance` and `unit_deviance` for arrays, and override any of
+    the attributes. As an `ExponentialFamily` it has dispersion 1; see `with_dispersion`.
 
     Attributes
     ----------
@@ -56,28 +56,8 @@ class Family(ABC):
 
     default_link: str = "identity"
     canonical_link: str | None = None
-    mean_range: tuple[float, float] = (-np.inf, np.inf)
-    includes_ends: bool = True
     estimates_dispersion: bool = True
     has_likelihood: bool = False
-
-    @property
-    def name(self) -> str:
-        return type(self).__name__.lower()
-
-    @property
-    def typical_mean(self) -> float:
-        """Some value well inside `mean_range`."""
-        low, high = self.mean_range
-        return (max(low, min(0.0, high - 1)) + min(high, max(1.0, low + 1))) / 2
-
-    @abstractmethod
-    def variance(self, mean: Data) -> Values:
-        """The variance function."""
-
-    @abstractmethod
-    def unit_deviance(self, y: Data, mean: Data) -> Values:
-        """Twice the integral of ``(y - t) / variance(t)`` from `mean` to `y`."""
 
     def variance_derivative(self, mean: Data) -> Values:
         """The derivative of the variance function. By default it is found numerically."""

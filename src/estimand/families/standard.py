@@ -1,13 +1,14 @@
 """The standard families. Log-likelihoods follow the conventions of R's ``glm``."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import expit, gammaln, logit
 
 from estimand._core import checks
-from estimand._core.typing import Floats
-from estimand.families import _families
+from estimand._core.typing import Floats, Values
+from estimand.families import _families, densities
 from estimand.families.base import CompiledFamily, Family
 
 
@@ -21,6 +22,16 @@ class Gaussian(CompiledFamily):
     """Constant variance. Weights are precisions."""
 
     canonical_link = "identity"
+    _density = densities.GAUSSIAN
+
+    def _canonical(self, mean: Floats) -> Values:
+        return mean
+
+    def _mean(self, canonical: Floats) -> Values:
+        return canonical
+
+    def _cumulant(self, canonical: Floats) -> Values:
+        return canonical**2 / 2
 
     def kernel(self) -> _families.FamilyKernel:
         return _families.FamilyKernel()
@@ -36,6 +47,17 @@ class Binomial(CompiledFamily):
     default_link = canonical_link = "logit"
     mean_range = (0.0, 1.0)
     estimates_dispersion = False
+    discrete = True
+    _density: ClassVar[densities.Density | None] = densities.BERNOULLI
+
+    def _canonical(self, mean: Floats) -> Values:
+        return logit(mean)
+
+    def _mean(self, canonical: Floats) -> Values:
+        return expit(canonical)
+
+    def _cumulant(self, canonical: Floats) -> Values:
+        return np.logaddexp(0, canonical)
 
     def kernel(self) -> _families.FamilyKernel:
         return _families.Binomial()
@@ -47,6 +69,7 @@ class QuasiBinomial(Binomial):
 
     estimates_dispersion = True
     has_likelihood = False
+    _density = None
 
 
 class _PositiveFamily(CompiledFamily):
@@ -54,12 +77,33 @@ class _PositiveFamily(CompiledFamily):
     mean_range = (0.0, np.inf)
 
 
+class _PowerFamily(_PositiveFamily):
+    """Variance mean ** _power."""
+
+    _power: float
+
+    def _canonical(self, mean: Floats) -> Values:
+        p = self._power
+        return np.log(mean) if p == 1 else mean ** (1 - p) / (1 - p)
+
+    def _mean(self, canonical: Floats) -> Values:
+        p = self._power
+        return np.exp(canonical) if p == 1 else np.abs((1 - p) * canonical) ** (1 / (1 - p))
+
+    def _cumulant(self, canonical: Floats) -> Values:
+        p = self._power
+        return -np.log(-canonical) if p == 2 else self._mean(canonical) ** (2 - p) / (2 - p)
+
+
 @dataclass(frozen=True)
-class Poisson(_PositiveFamily):
+class Poisson(_PowerFamily):
     """Variance equal to the mean."""
 
     canonical_link = "log"
     estimates_dispersion = False
+    discrete = True
+    _power = 1
+    _density: ClassVar[densities.Density | None] = densities.POISSON
 
     def kernel(self) -> _families.FamilyKernel:
         return _families.Poisson()
@@ -71,14 +115,17 @@ class QuasiPoisson(Poisson):
 
     estimates_dispersion = True
     has_likelihood = False
+    _density = None
 
 
 @dataclass(frozen=True)
-class Gamma(_PositiveFamily):
+class Gamma(_PowerFamily):
     """Variance mean ** 2. As in R, the default link is the inverse."""
 
     default_link = canonical_link = "inverse"
     includes_ends = False
+    _power = 2
+    _density = densities.GAMMA
 
     def kernel(self) -> _families.FamilyKernel:
         return _families.Tweedie(2)
@@ -96,11 +143,13 @@ class Gamma(_PositiveFamily):
 
 
 @dataclass(frozen=True)
-class InverseGaussian(_PositiveFamily):
+class InverseGaussian(_PowerFamily):
     """Variance mean ** 3."""
 
     default_link = canonical_link = "inverse_squared"
     includes_ends = False
+    _power = 3
+    _density = densities.INVERSE_GAUSSIAN
 
     @property
     def name(self) -> str:
@@ -114,7 +163,7 @@ class InverseGaussian(_PositiveFamily):
 
 
 @dataclass(frozen=True)
-class Tweedie(_PositiveFamily):
+class Tweedie(_PowerFamily):
     """Variance mean ** power, for a power of at least 1. Below 2 the response may be zero.
 
     The density has no closed form, so fits have no log-likelihood.
@@ -127,6 +176,7 @@ class Tweedie(_PositiveFamily):
         if not 1 <= checks.number("power", self.power) < np.inf:
             raise ValueError(f"power must be finite and at least 1, not {self.power}")
         object.__setattr__(self, "includes_ends", self.power < 2)
+        object.__setattr__(self, "_power", self.power)
 
     @property
     def name(self) -> str:
@@ -142,6 +192,7 @@ class NegativeBinomial(_PositiveFamily):
 
     theta: float | None = None
     estimates_dispersion = False
+    discrete = True
 
     def __post_init__(self) -> None:
         if self.theta is not None and not checks.number("theta", self.theta) > 0:
@@ -157,6 +208,24 @@ class NegativeBinomial(_PositiveFamily):
         if self.theta == np.inf:
             return _families.Poisson()
         return _families.NegativeBinomial(self.theta)
+
+    @property
+    def _size(self) -> float:
+        if self.theta is None or self.theta == np.inf:
+            raise ValueError("this needs a NegativeBinomial with a given, finite theta")
+        return self.theta
+
+    def _known_density(self) -> densities.Density:
+        return densities.negative_binomial(self._size)
+
+    def _canonical(self, mean: Floats) -> Values:
+        return -np.log1p(self._size / mean)
+
+    def _mean(self, canonical: Floats) -> Values:
+        return self._size / np.expm1(np.abs(canonical))
+
+    def _cumulant(self, canonical: Floats) -> Values:
+        return self._size * np.log1p(self._mean(canonical) / self._size)
 
 
 FAMILIES: dict[str, Family] = {

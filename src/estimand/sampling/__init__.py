@@ -1,6 +1,7 @@
 """Random sampling from a given density: accept-reject, Markov chains and their diagnostics."""
 
 from estimand.sampling.chains import Chains
+from estimand.sampling.conditional import conditional_samples
 from estimand.sampling.diagnostics import ess, rhat
 from estimand.sampling.metropolis import metropolis_hastings
 from estimand.sampling.rejection import AcceptRejectResult, EnvelopeError, accept_reject
@@ -12,6 +13,7 @@ __all__ = [
     "EnvelopeError",
     "Target",
     "accept_reject",
+    "conditional_samples",
     "ess",
     "metropolis_hastings",
     "rhat",

@@ -1,0 +1,174 @@
+"""The accelerated driver of EM and of other maps that never lower an objective.
+
+Each cycle tries Anderson's multisecant step, which converges like a quasi-Newton method near a
+maximum. Where that step points downhill or lowers the objective, as it does near a saddle, the
+cycle falls back on SQUAREM (Varadhan and Roland, 2008), and from there on the plain map.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg.lapack import dposv
+
+from estimand._core.errors import ConvergenceError
+from estimand._core.progress import Progress
+from estimand._core.typing import Floats
+
+# The image of a point, and the objective at the point itself: NaN outside the domain.
+Step = Callable[[Floats], tuple[Floats, float]]
+
+EPS = float(np.finfo(float).eps)
+MEMORY = 12
+PATIENCE = 25
+
+
+class Ascent(NamedTuple):
+    """Where an ascent ended. `trace` is the objective at each accepted point."""
+
+    point: Floats
+    value: float
+    trace: Floats
+    n_steps: int
+    converged: bool
+
+
+class LeftDomain(ConvergenceError):
+    """The plain map led to `point`, where the objective is not finite."""
+
+    def __init__(self, point: Floats) -> None:
+        super().__init__(f"the iteration reached {point}, where the log-likelihood is not finite")
+        self.point = point
+
+
+class _Visit(NamedTuple):
+    point: Floats
+    move: Floats
+    value: float
+
+
+class _Climber:
+    def __init__(self, step: Step, start: Floats, scale: Floats | None, size: float) -> None:
+        self.step, self.start, self.size = step, start, size
+        self.n_steps, self.reach = 0, 4.0
+        self.here = self.visit(start)
+        if not math.isfinite(self.here.value):
+            raise LeftDomain(start)
+        self.trace = [self.here.value]
+        self.fixed_scale = scale is not None
+        self.scale = np.abs(self.here.move) + 1e-300 if scale is None else scale
+        # Rows of differences between successive points, and between their moves.
+        self.secants = np.zeros((2, min(MEMORY, len(start)), len(start)))
+        self.known = 0
+
+    def visit(self, point: Floats) -> _Visit:
+        self.n_steps += 1
+        image, value = self.step(point)
+        return _Visit(point, image - point, value)
+
+    def accept(self, visit: _Visit) -> None:
+        row = self.known % self.secants.shape[1]
+        self.secants[0, row] = visit.point - self.here.point
+        self.secants[1, row] = visit.move - self.here.move
+        self.known += 1
+        self.here = visit
+        self.trace.append(visit.value)
+        if not self.fixed_scale:
+            # The distance travelled depends on neither the origin nor the unit of a coordinate.
+            self.scale = np.maximum(self.scale, np.abs(visit.point - self.start))
+
+    @property
+    def rounding(self) -> float:
+        return 16 * EPS * (abs(self.here.value) + self.size)
+
+    def attempt(self, leap: Floats) -> bool:
+        visit = self.visit(self.here.point + leap)
+        good = self.here.value - self.rounding <= visit.value < np.inf
+        if good := good and math.isfinite(visit.move.sum()):
+            self.accept(visit)
+        return good
+
+    def plain(self) -> None:
+        visit = self.visit(self.here.point + self.here.move)
+        if not math.isfinite(visit.value):
+            raise LeftDomain(visit.point)
+        # Far looser than the rounding of one sum, since an M step may itself be iterative.
+        if visit.value < self.here.value - 1e6 * self.rounding:
+            raise ConvergenceError(
+                f"the log-likelihood fell from {self.here.value:.12g} to {visit.value:.12g} in a "
+                f"plain step from {self.here.point}, which EM cannot do; check the E step, the M "
+                "step and the log-likelihood, and that the bounds hold only valid parameters"
+            )
+        self.accept(visit)
+
+    def squarem(self) -> None:
+        first = self.here.move
+        self.plain()
+        bend = self.here.move - first
+        size, curve = _norm(first / self.scale), _norm(bend / self.scale)
+        length = self.reach if size >= self.reach * curve else size / curve
+        while length > 1:
+            if self.attempt((2 * length - 1) * first + length * length * bend):
+                self.reach *= 4 if length == self.reach else 1
+                self.plain()
+                return
+            length /= 4
+            self.reach = max(4.0, length)
+
+    def forecast(self) -> tuple[Floats | None, float]:
+        """Anderson's leap if it points uphill, and the estimated distance to the limit."""
+        shifts, changes = self.secants[:, : self.known] / self.scale
+        move = self.here.move / self.scale
+        gram = changes @ changes.T
+        squares = gram.diagonal() + 1e-300
+        # A map that contracts at rate r has |shift| / |change| = 1 / (1 - r).
+        slowness = math.sqrt(((shifts * shifts).sum(axis=1) / squares).max())
+        gram.flat[:: len(gram) + 1] = squares * (1 + 1e-12)
+        _, mix, failed = dposv(gram, changes @ move)
+        leap = move - mix @ (shifts + changes)
+        distance = max(_norm(leap), _norm(move) * max(slowness, 1))
+        return (leap * self.scale if not failed and leap @ move > 0 else None), distance
+
+
+def _norm(vector: Floats) -> float:
+    return math.sqrt(vector @ vector)
+
+
+def ascend(
+    step: Step,
+    start: Floats,
+    *,
+    scale: Floats | None = None,
+    size: float = 1.0,
+    tolerance: float = 1e-9,
+    max_steps: int = 20_000,
+    accelerate: bool = True,
+    progress: str | None = None,
+) -> Ascent:
+    """Iterate `step` to its limit.
+
+    A small move does not end the iteration: the estimated distance to the limit must be under
+    `tolerance`, in units of `scale` (by default, of the way travelled), or else neither the
+    objective nor the move may have improved beyond rounding for many cycles. `size` is about the
+    number of terms in the objective, which sets its rounding error where they cancel.
+    """
+    with np.errstate(all="ignore"), Progress(progress or "", None, progress is not None) as bar:
+        climber = _Climber(step, start, scale, size)
+        climber.plain()
+        best_value, least_move, idle = -np.inf, np.inf, 0
+        while True:
+            leap, distance = climber.forecast()
+            point, move, value = climber.here
+            length = _norm(move / climber.scale)
+            if value > best_value + climber.rounding or length < least_move / 2:
+                best_value, least_move, idle = value, length, 0
+            idle += 1
+            converged = distance <= tolerance or length == 0 or idle > PATIENCE
+            if converged or climber.n_steps >= max_steps:
+                return Ascent(point, value, np.array(climber.trace), climber.n_steps, converged)
+            if not accelerate:
+                climber.plain()
+            elif leap is None or not (climber.attempt(leap) or climber.attempt(leap / 4)):
+                climber.squarem()
+            bar.advance()

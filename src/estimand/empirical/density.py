@@ -1,0 +1,211 @@
+"""Kernel density estimates, and the uncertainty of a sample quantile."""
+
+import math
+from bisect import bisect_right
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from estimand._core import checks, threads
+from estimand._core.errors import warn
+from estimand._core.results import Interval
+from estimand._core.typing import Data, Floats, Values
+from estimand.empirical.quantiles import order_statistics, quantile
+
+Kernel = Callable[[Floats], Values]
+
+
+def _gaussian(u: Floats) -> Floats:
+    u *= u
+    u *= -0.5
+    u -= math.log(2 * math.pi) / 2
+    return np.exp(u, out=u)
+
+
+_KERNELS: dict[str, Kernel] = {
+    "gaussian": _gaussian,
+    "epanechnikov": lambda u: 0.75 * np.maximum(1 - u * u, 0),
+    "triangular": lambda u: np.maximum(1 - np.abs(u), 0),
+}
+
+
+def _silverman(sd: Values, quartile_range: Values, n: Values) -> Values:
+    # Ties can close the quartiles, but the bandwidth must stay positive.
+    return 0.9 * np.where(quartile_range > 0, np.minimum(sd, quartile_range / 1.34), sd) * n**-0.2
+
+
+def rule_of_thumb(rows: Floats) -> Floats:
+    """Silverman's bandwidth for each row."""
+    n, (low, high) = rows.shape[1], quantile(rows, [0.25, 0.75], axis=1)
+    sd = (rows - low[:, None]).std(axis=1) * math.sqrt(n / max(n - 1, 1))
+    return np.asarray(_silverman(sd, high - low, n))
+
+
+def density_at(rows: Floats, points: Floats, bandwidths: Floats) -> Floats:
+    """Each row's Gaussian density estimate at its own point."""
+    gaps = (rows - points[:, None]) / bandwidths[:, None]
+    return np.asarray(_gaussian(gaps).mean(axis=1) / bandwidths)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class KernelDensity:
+    """A density estimate, made by `kernel_density`. Call it to evaluate it.
+
+    Attributes
+    ----------
+    bandwidth : float
+    """
+
+    bandwidth: float
+    _points: Floats
+    _masses: Floats
+    _kernel: str | Kernel
+    _workers: int | None
+
+    def __call__(self, t: Data) -> Values:
+        queries = checks.floats("t", t)
+        kernel = self._kernel if callable(self._kernel) else _KERNELS[self._kernel]
+        flat = queries.ravel()
+
+        def task(part: slice) -> Floats:
+            total = np.zeros(len(flat[part]))
+            for block in threads.split(len(self._points), 4096):
+                gaps = flat[part, None] - self._points[block]
+                gaps /= self.bandwidth
+                total += np.einsum("ij,j->i", kernel(gaps), self._masses[block])
+            return total
+
+        parts = threads.split(len(flat), 2**16 // min(len(self._points), 4096))
+        with np.errstate(over="ignore"):
+            values = np.concatenate([[], *threads.run(task, parts, self._workers, "density")])
+        return (values / self.bandwidth).reshape(queries.shape)[()]
+
+    def modes(self) -> Floats:
+        """The local maxima, in order."""
+        step, origin = self.bandwidth / 8, self._points[0]
+        cells = np.unique(np.round((self._points - origin) / step))
+        grid = origin + step * np.unique(np.add.outer(cells, np.arange(-12, 13)))
+        heights = self(grid)
+        peaks = grid[1:-1][(heights[1:-1] > heights[:-2]) & (heights[1:-1] >= heights[2:])]
+        for _ in range(12):
+            around = peaks[:, None] + step * np.linspace(-1, 1, 9)
+            peaks, step = around[np.arange(len(peaks)), self(around).argmax(axis=1)], step / 4
+        return np.asarray(peaks)
+
+    def __repr__(self) -> str:
+        return f"KernelDensity({len(self._points)} points, bandwidth={self.bandwidth:.6g})"
+
+
+def _sample(given: dict[str, Data], nan_policy: str) -> dict[str, Floats]:
+    arrays = checks.finite_rows(given, checks.option("nan_policy", nan_policy, ("raise", "omit")))
+    if not len(arrays["x"]) or not arrays.get("weights", np.ones(1)).any():
+        raise ValueError("x has no observations")
+    return arrays
+
+
+def kernel_density(
+    x: Data,
+    bandwidth: float | None = None,
+    *,
+    weights: Data = None,
+    kernel: str | Kernel = "gaussian",
+    nan_policy: str = "raise",
+    workers: int | None = None,
+) -> KernelDensity:
+    """A kernel estimate of a density on the line.
+
+    Parameters
+    ----------
+    x : array_like
+    bandwidth : float, optional
+        By default ``0.9 * min(sd, IQR / 1.34) * n ** -0.2``, with the effective n under weights.
+    weights : array_like, optional
+        The mass of each point.
+    kernel : {"gaussian", "epanechnikov", "triangular"} or callable
+        The bandwidth is the Gaussian's standard deviation, and the half-width of the others.
+    nan_policy : {"raise", "omit"}
+    workers : int, optional
+
+    Examples
+    --------
+    >>> print(es.empirical.kernel_density([1, 2, 4, 7, 11], 2)(4).round(7))
+    0.0900821
+    """
+    threads.check_workers(workers)
+    arrays = _sample({"x": x} if weights is None else {"x": x, "weights": weights}, nan_policy)
+    points, masses = arrays["x"], arrays.get("weights", np.ones(len(arrays["x"])))
+    masses = masses / masses.sum()
+    if bandwidth is not None:
+        width = checks.number("bandwidth", bandwidth)
+    elif weights is None:
+        width = rule_of_thumb(points[None])[0]
+    else:
+        low, high = quantile(points, [0.25, 0.75], method="inverted_cdf", weights=masses)
+        n, gaps = 1 / (masses @ masses), points - low
+        sd = math.sqrt((gaps - gaps @ masses) ** 2 @ masses * n / max(n - 1, 1))
+        width = _silverman(sd, high - low, n)
+    if not 0 < width < np.inf:
+        raise ValueError(f"bandwidth must be finite and > 0, not {width}; constant data need one")
+    if callable(kernel):
+        return KernelDensity(float(width), points.copy(), masses, kernel, workers or 1)
+    name = checks.option("kernel", kernel, _KERNELS)
+    return KernelDensity(float(width), points.copy(), masses, name, workers)
+
+
+class QuantileEstimate(NamedTuple):
+    """A sample quantile, its standard error, and an interval between two order statistics."""
+
+    quantile: float
+    se: float
+    confidence_interval: Interval
+    ranks: tuple[int, int]
+    coverage: float
+
+
+def quantile_estimate(
+    x: Data, p: float = 0.5, confidence_level: float = 0.95, *, nan_policy: str = "raise"
+) -> QuantileEstimate:
+    """A quantile by the inverse ECDF, with a standard error and a distribution-free interval.
+
+    The error is ``sqrt(p (1 - p) / n)`` over a kernel estimate of the density. The interval misses
+    on each side with at most half the allowed probability; its `coverage` is exact for a continuous
+    law, and a lower bound for others. An end is infinite if the sample is too small to give it.
+
+    Examples
+    --------
+    >>> found = es.empirical.quantile_estimate(np.arange(1, 21))
+    >>> print(found.ranks, round(found.coverage, 7))
+    (6, 15) 0.9586105
+    """
+    # Imported here, since a plain quantile must not pay for SciPy.
+    from scipy.special import betainc, betaincc
+
+    miss, level = 1 - checks.confidence_level(confidence_level), checks.number("p", p)
+    if not 0 < level < 1:
+        raise ValueError(f"p must lie between 0 and 1, not {p}")
+    data = _sample({"x": x}, nan_policy)["x"]
+    n, value = len(data), quantile(data, level, method="inverted_cdf")
+
+    def below(rank: int) -> float:
+        """The probability that fewer than `rank` observations lie under the true quantile."""
+        return float(betaincc(rank, n - rank + 1, level)) if rank else 0.0
+
+    def above(rank: int) -> float:
+        return float(betainc(rank, n - rank + 1, level)) if rank <= n else 0.0
+
+    first = bisect_right(range(n + 1), miss / 2, key=below) - 1
+    last = n + 2 - bisect_right(range(n + 1, 0, -1), miss / 2, key=above)
+    low, high = order_statistics(data, [max(first, 1), min(last, n)])
+    interval = Interval(low if first else -np.inf, high if last <= n else np.inf)
+    width, se = rule_of_thumb(data[None]), np.nan
+    if width[0] > 0:
+        se = (
+            math.sqrt(level * (1 - level) / n) / density_at(data[None], np.array([value]), width)[0]
+        )
+    else:
+        warn("x is constant, so its quantile has no standard error")
+    return QuantileEstimate(
+        float(value), se, interval, (first, last), 1 - below(first) - above(last)
+    )

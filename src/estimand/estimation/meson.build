@@ -1,0 +1,1 @@
+vector_kernels += ['estimation/_location', 'estimation/_normal_mixture']
