@@ -2,7 +2,9 @@
 
 Each cycle tries Anderson's multisecant step, which converges like a quasi-Newton method near a
 maximum. Where that step points downhill or lowers the objective, as it does near a saddle, the
-cycle falls back on SQUAREM (Varadhan and Roland, 2008), and from there on the plain map.
+cycle falls back on SQUAREM (Varadhan and Roland, 2008), and from there on the plain map. If that
+goes on for long the ascent is on a curved, nearly level ridge, and damped Newton steps on the map's
+Jacobian take over.
 """
 
 import math
@@ -51,7 +53,7 @@ class _Visit(NamedTuple):
 class _Climber:
     def __init__(self, step: Step, start: Floats, scale: Floats | None, size: float) -> None:
         self.step, self.start, self.size = step, start, size
-        self.n_steps, self.reach = 0, 4.0
+        self.n_steps, self.reach, self.damping = 0, 4.0, 1e-3
         self.here = self.visit(start)
         if not math.isfinite(self.here.value):
             raise LeftDomain(start)
@@ -83,7 +85,9 @@ class _Climber:
         return 16 * EPS * (abs(self.here.value) + self.size)
 
     def attempt(self, leap: Floats) -> bool:
-        visit = self.visit(self.here.point + leap)
+        return self.consider(self.visit(self.here.point + leap))
+
+    def consider(self, visit: _Visit) -> bool:
         good = self.here.value - self.rounding <= visit.value < np.inf
         if good := good and math.isfinite(visit.move.sum()):
             self.accept(visit)
@@ -115,6 +119,36 @@ class _Climber:
                 return
             length /= 4
             self.reach = max(4.0, length)
+
+    def newton(self) -> bool:
+        """A leap that stretches each eigendirection of the move by 1 / (|1 - rate| + damping)."""
+        point, move, _ = self.here
+        probes = [self.visit(point + shift) for shift in np.diag(1e-7 * self.scale)]
+        pull = np.array([(move - probe.move) / self.scale for probe in probes]).T / 1e-7
+        if not np.isfinite(pull).all() or not all(math.isfinite(p.value) for p in probes):
+            return False
+        gaps, vectors = np.linalg.eig(pull)
+        inverse = np.linalg.pinv(vectors)
+
+        def stretched(visit: _Visit, damping: float) -> _Visit:
+            parts = inverse @ (visit.move / self.scale) / (np.abs(gaps) + damping)
+            return self.visit(visit.point + self.scale * (vectors @ parts).real)
+
+        for tries in range(8):
+            best = stretched(self.here, self.damping)
+            # The leap leaves a curved ridge, and the fast directions alone lead back to it.
+            for _ in range(6):
+                if not math.isfinite(best.value + best.move.sum()):
+                    break
+                corrected = stretched(best, 10 * self.damping + 1e-3)
+                if not corrected.value > best.value:
+                    break
+                best = corrected
+            if self.consider(best):
+                self.damping = max(self.damping / (1 if tries else 5), 1e-12)
+                return True
+            self.damping = min(4 * self.damping, 1)
+        return False
 
     def forecast(self) -> tuple[Floats | None, float]:
         """Anderson's leap if it points uphill, and the estimated distance to the limit."""
@@ -156,7 +190,7 @@ def ascend(
     with np.errstate(all="ignore"), Progress(progress or "", None, progress is not None) as bar:
         climber = _Climber(step, start, scale, size)
         climber.plain()
-        best_value, least_move, idle = -np.inf, np.inf, 0
+        best_value, least_move, idle, setbacks = -np.inf, np.inf, 0, 0.0
         while True:
             leap, distance = climber.forecast()
             point, move, value = climber.here
@@ -169,6 +203,12 @@ def ascend(
                 return Ascent(point, value, np.array(climber.trace), climber.n_steps, converged)
             if not accelerate:
                 climber.plain()
-            elif leap is None or not (climber.attempt(leap) or climber.attempt(leap / 4)):
+            elif leap is not None and (climber.attempt(leap) or climber.attempt(leap / 4)):
+                setbacks += 0.2
+            else:
                 climber.squarem()
+                setbacks += 1
+            if setbacks > 10 + len(start) / 2 and len(start) <= 500:
+                # Otherwise the next cycle would pay for another Jacobian in vain.
+                setbacks *= climber.newton()
             bar.advance()

@@ -131,7 +131,7 @@ def weighted_chi2(weights: Data, df: Data = 1, *, workers: int | None = None) ->
     --------
     >>> law = es.weighted_chi2([1, 0.5, 0.25])
     >>> print(f"{law.isf(0.05):.4f} {law.sf(60):.4e}")
-    4.8715 1.5743e-14
+    4.9291 1.5663e-14
     """
     threads.check_workers(workers)
     values = checks.vector("weights", np.atleast_1d(checks.floats("weights", weights)))

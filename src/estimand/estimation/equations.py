@@ -1,5 +1,6 @@
 """M-estimators, estimating equations and the method of moments, with sandwich covariances."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -120,7 +121,7 @@ def estimating_equations(
             return Estimate(point - step * steps, cov, names, "Estimating equations")
         for length in 0.5 ** np.arange(40):
             trial = point - length * step * steps
-            if np.linalg.norm(bread @ total(trial)) < np.linalg.norm(step):
+            if math.hypot(*bread @ total(trial)) < math.hypot(*step):
                 break
         else:
             break

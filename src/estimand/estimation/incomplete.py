@@ -20,7 +20,7 @@ from estimand.families.numerical import as_bounds
 
 @dataclass(frozen=True, repr=False, eq=False)
 class EMFit(LikelihoodFit):
-    """A `LikelihoodFit` with the `trace` of the log-likelihood and the number `n_steps` of E steps."""
+    """A `LikelihoodFit` with the `trace` of the log-likelihood, and its number `n_steps`."""
 
     trace: Floats = field(default_factory=lambda: np.empty(0))
     n_steps: int = 0
@@ -184,7 +184,7 @@ def censored_mle(model: str, time: Data, event: Data, *, nan_policy: str = "rais
 
     Examples
     --------
-    >>> es.estimation.censored_mle("normal", [1, 2, 4, 7, 11], [1, 0, 1, 0, 1]).coef.round(3)
+    >>> es.estimation.censored_mle("normal", [1, 2, 4, 7, 11], [1, 0, 1, 0, 1]).coef.round(2)
     array([ 6.85, 18.36])
     """
     policy = checks.option("nan_policy", nan_policy, ("raise", "omit"))

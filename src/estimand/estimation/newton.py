@@ -1,6 +1,7 @@
 """Damped Newton ascent of a function that is on the scale of a log-likelihood."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -93,7 +94,9 @@ class Objective:
             else:
                 slope = gradient(point)
             if information is not None:
-                return slope, information(point)
+                # Far from the optimum the integral of an expected information may fail.
+                with suppress(ConvergenceError):
+                    return slope, information(point)
             if gradient is None:
                 return slope, -differences.hessian(self, point, steps)
             matrix = differences.jacobian(gradient, point, steps)
@@ -180,6 +183,18 @@ def climb(f: Objective, point: Floats) -> Optimum:
     return Optimum(point, f(point), information, free, steps)
 
 
+def _refuse_ridge(f: Objective, found: Optimum, slack: float) -> None:
+    point, steps = found.point[found.free], found.steps[found.free]
+    scaled = f.derivatives(point, steps)[1] * steps * steps[:, None]
+    if np.isfinite(scaled).all():
+        flattest = np.linalg.eigh(scaled)[1][:, 0]
+        if all(f(point + t * steps * flattest) > found.value - slack for t in (-2, 2)):
+            raise ConvergenceError(
+                f"the objective has a level ridge through {found.point}, so parameters "
+                f"{np.flatnonzero(found.free)[np.abs(flattest) > 0.01]} are not identified"
+            )
+
+
 def _better_neighbour(f: Objective, found: Optimum) -> Floats | None:
     """A higher point nearby. An error if the top is a ridge or a plateau that never falls."""
     cov, slack = found.cov, 1e-9 + 1e-13 * abs(found.value)
@@ -198,6 +213,8 @@ def _better_neighbour(f: Objective, found: Optimum) -> Floats | None:
                 f"the objective is flat along parameter {j} from {found.point}: its optimum is "
                 "at infinity, or that parameter is not identified"
             )
+    if best is None and found.free.sum() > 1 and np.isnan(cov.diagonal()[found.free]).any():
+        _refuse_ridge(f.restricted(found.point, found.free), found, slack)
     return best
 
 

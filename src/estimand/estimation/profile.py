@@ -15,8 +15,8 @@ from estimand.estimation import newton
 from estimand.estimation.result import Estimate
 from estimand.families import differences
 
-# Once a parameter's profile is this far under the cut, no further piece of the set is sought.
-DEPTH = 25.0
+# Once the profile is this far under the cut, no further piece of the set is sought.
+DEPTH = 15.0
 
 
 class Profile:
@@ -130,7 +130,10 @@ class Profile:
         # Further starts find other branches of a function that is not one-to-one.
         axes = 2 * np.eye(len(coef))
         points = []
-        for z in (np.linalg.solve(root, near - coef), *axes, *-axes):
+        for z in (
+            np.linalg.solve(root, near - coef),
+            *np.hstack([axes, -axes]).reshape(-1, len(coef)),
+        ):
             found = minimize(
                 lambda z: min(self.top - self.height(coef + root @ z), 1e12),
                 z,
@@ -141,15 +144,17 @@ class Profile:
             )
             if abs(gap(found.x)) < 1e-7 and found.fun < 1e12:
                 points.append(coef + root @ found.x)
+            if len(points) == 3:
+                break
         return points
 
     def confidence_set(self, level: float) -> list[Interval]:
         cut = self.top - gammaincinv(0.5, level)
         if not callable(self.quantity):
             unit, bounds = self.se[self.quantity], self.loglik.bounds[self.quantity]
-            return self._scan(cut, unit, bounds, DEPTH)
+            return self._scan(cut, unit, bounds)
         if len(self.se) > 1:
-            return self._scan(cut, self._spread, (-np.inf, np.inf), np.inf)
+            return self._scan(cut, self._spread, (-np.inf, np.inf))
         # The image of the parameter's own set.
         images = []
         for low, high in Profile(self.loglik, self.fit, 0).confidence_set(level):
@@ -165,27 +170,40 @@ class Profile:
             pieces[-1] = Interval(pieces[-1].low, max(pieces[-1].high, image.high))
         return pieces
 
-    def _scan(
-        self, cut: float, unit: float, bounds: tuple[float, float], depth: float
-    ) -> list[Interval]:
-        centre, edges = self.value_of(self.fit.coef), []
+    def _walk(self, cut: float, unit: float, bound: float) -> list[tuple[float, float]]:
+        """Values of the quantity from its estimate towards a bound, and their height over the cut."""
+        centre = self.value_of(self.fit.coef)
+        path = [(centre, self.top - cut)]
+        # A set that reaches this far counts as unbounded.
+        reach = (1e3 if callable(self.quantity) else 1e8) * unit
+        values = [v for v in newton.outward(centre, unit, bound) if abs(v - centre) < reach]
+        # The profile of a ratio rises again towards infinity.
+        returns = callable(self.quantity) and self(values[-1]) > cut
+        for value in values:
+            try:
+                path.append((value, max(self(value) - cut, -1e6)))
+            except ConvergenceError:
+                if path[-1][1] > 0:
+                    raise
+                break
+            if path[-1][1] < -DEPTH and not returns:
+                break
+        # Another peak may reach the cut between two of these values.
+        for (a, before), (_, here), (b, after) in list(zip(path, path[1:], path[2:], strict=False)):
+            if max(before, after) + 1e-6 < here <= 0:
+                peak = minimize_scalar(
+                    lambda s, a=a, b=b: -max(self(a + s * (b - a)) - cut, -1e6), bounds=(0, 1)
+                )
+                path.append((a + peak.x * (b - a), -peak.fun))
+        return sorted(path, key=lambda entry: abs(entry[0] - centre))
 
+    def _scan(self, cut: float, unit: float, bounds: tuple[float, float]) -> list[Interval]:
         def margin(value: float) -> float:
             return max(self(value) - cut, -1e6)
 
+        edges = []
         for bound in bounds:
-            path = [(centre, self.top - cut)]
-            for value in newton.outward(centre, unit, bound):
-                if abs(value - centre) > 1e5 * unit:
-                    break
-                try:
-                    path.append((value, margin(value)))
-                except ConvergenceError:
-                    if path[-1][1] > 0:
-                        raise
-                    break
-                if path[-1][1] < -min(depth, 1e5):
-                    break
+            path = self._walk(cut, unit, bound)
             for (a, above), (b, beyond) in pairwise(path):
                 if (above > 0) != (beyond > 0):
                     known = {a: above, b: beyond}

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from estimand._core import checks
+from estimand._core.errors import ConvergenceError
 from estimand._core.typing import Data, Floats, Values
 from estimand.families import differences
 from estimand.families.exponential import ExponentialFamily
@@ -190,6 +191,10 @@ class TiltedLaw:
         return np.exp(self.law.log_density(points.ravel())).reshape(points.shape)[()]
 
 
+class NotIntegrable(ValueError):
+    """A canonical parameter lies outside its family."""
+
+
 def tilt(
     statistic: Curve,
     canonical: Data,
@@ -232,7 +237,9 @@ def tilt(
 
     cumulant = Law(exponent, ends, discrete, points).log_mass()
     if not np.isfinite(cumulant):
-        raise ValueError(f"canonical = {eta} is outside the family: the density is not integrable")
+        raise NotIntegrable(
+            f"canonical = {eta} is outside the family: the density is not integrable"
+        )
     law = Law(lambda x: exponent(x) - cumulant, ends, discrete, points)
     return TiltedLaw(eta, cumulant, law, rows)
 
@@ -264,9 +271,7 @@ def maximum_entropy(
     def at(eta: Floats) -> TiltedLaw | None:
         try:
             return tilt(statistic, eta, support, log_base=log_base, discrete=discrete)
-        except ValueError as error:
-            if "not integrable" not in str(error):
-                raise
+        except (NotIntegrable, ConvergenceError):
             return None
 
     axes = np.diag(1 / np.where(target == 0, 1, np.abs(target)))[::-1]
@@ -275,7 +280,8 @@ def maximum_entropy(
     if fit is None:
         raise ValueError("pass as start a canonical parameter at which the density is integrable")
     for _ in range(200):
-        gap, scale = target - fit.moments, np.sqrt(np.diag(fit.cov))
+        gap = fit.law.expect(lambda x: target - np.reshape(statistic(x), (len(x), -1)))
+        scale = np.sqrt(np.diag(fit.cov))
         if not (scale > 0).all() or np.linalg.cond(fit.cov / scale / scale[:, None]) > 1e13:
             break
         step = np.linalg.solve(fit.cov, gap)

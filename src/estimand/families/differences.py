@@ -105,7 +105,8 @@ def _ladder(x: Floats, spread: Floats) -> Floats:
 def _steadiest(derivative: Callable[[Floats], Floats], ladder: Floats) -> Floats:
     """Each entry where it changed least between rungs, stopping once all of them have settled."""
     with np.errstate(all="ignore"):
-        best = previous = derivative(ladder[0])
+        previous = derivative(ladder[0])
+        best = np.where(np.isfinite(previous), previous, np.nan)
         least = np.full(best.shape, np.inf)
         for steps in ladder[1:]:
             current = derivative(steps)

@@ -23,7 +23,7 @@ _NODES = _NODES + 0.5
 
 
 class ExponentialFamily(Model):
-    """Densities ``h(x) exp(T(x) v - cumulant(v))``, indexed by the mean of T(x), as a rule x itself.
+    """Densities ``h(x) exp(T(x) v - cumulant(v))``, indexed by the mean of T(x), usually x.
 
     Divergences, information and the maps between the mean and the canonical parameter v broadcast.
     Every `Family` of a regression is one; see also `CumulantFamily`.

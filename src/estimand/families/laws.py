@@ -14,19 +14,27 @@ from estimand.families.roots import last_inside
 
 Integrand = Callable[[Floats], Values]
 
-_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(10)
+# Lobatto's rule looks at both ends of a panel, where Gauss's would overlook a jump.
+_LEGENDRE = np.polynomial.Legendre.basis(10)
+_NODES = np.concatenate([[-1], _LEGENDRE.deriv().roots(), [1]])
+_WEIGHTS = 2 / (110 * _LEGENDRE(_NODES) ** 2)
 _SCALES = 4.0 ** np.arange(-150, 150)
 MOST_TERMS = 10**7
 
 
 def _panels(f: Integrand, left: Floats, right: Floats) -> Floats:
     half = (right - left) / 2
-    values = f(((left + half)[:, None] + half[:, None] * _NODES).ravel())
+    points = (left + half)[:, None] + half[:, None] * _NODES
+    points[:, 0], points[:, -1] = np.nextafter(left, right), np.nextafter(right, left)
+    # Beside zero the next float is so close that a density there is singular or underflows.
+    tiny = half < 1e-80
+    points[tiny, 0], points[tiny, -1] = points[tiny, 1], points[tiny, -2]
+    values = f(points.ravel())
     return np.asarray(values.reshape(-1, len(left), len(_NODES)) @ _WEIGHTS * half)
 
 
 def integrate(f: Integrand, edges: Floats, tolerance: float) -> Floats:
-    """The integrals of the rows of f(x), by adaptive Gauss-Legendre rules between `edges`.
+    """The integrals of the rows of f(x), by adaptive Gauss-Lobatto rules between `edges`.
 
     All open panels share one call of f; SciPy's integrators make a call for each.
     """
@@ -37,21 +45,25 @@ def integrate(f: Integrand, edges: Floats, tolerance: float) -> Floats:
     size = np.abs(coarse).sum(axis=1)
     far = coarse[:, np.maximum(-left, right) > _SCALES[-3]].sum(axis=1)
     total = np.where(np.abs(far) > 1e-9 * size, np.copysign(np.inf, far), 0)
-    for _ in range(60):
+    matter = (np.abs(coarse) > 1e-30 * size[:, None]).any(axis=0)
+    left, right, coarse = left[matter], right[matter], coarse[:, matter]
+    for _ in range(200):
+        if not len(left):
+            return np.asarray(total)
+        # No rule does better than the rounding of its nodes allows.
+        blur = 8 * np.spacing(np.maximum(-left, right)) / (right - left)
         middle = left + (right - left) / 2
         left, right = np.append(left, middle), np.append(middle, right)
         fine = _panels(f, left, right).reshape(len(total), 2, -1)
         size = np.maximum(size, np.abs(fine).sum(axis=(1, 2)))
-        error = np.abs(fine.sum(axis=1) - coarse)
+        error = np.abs(fine.sum(axis=1) - coarse) - blur * np.abs(fine).sum(axis=1)
         # Many open panels mean noise in the integrand, which halving does not cure.
-        split = (error > (tolerance if len(middle) < 4000 else 1e-8) * size[:, None]).any(axis=0)
+        split = (error > (tolerance if len(middle) < 2000 else 1e-8) * size[:, None]).any(axis=0)
         total = total + fine[:, :, ~split].sum(axis=(1, 2))
-        if not split.any():
-            return np.asarray(total)
-        if split.sum() > 10**5:
+        if split.sum() > 20_000:
             break
-        left, right = left[np.tile(split, 2)], right[np.tile(split, 2)]
-        coarse = fine[:, :, split].reshape(len(total), -1)
+        split = np.tile(split, 2)
+        left, right, coarse = left[split], right[split], fine.reshape(len(total), -1)[:, split]
     raise ConvergenceError("the integral does not converge; the integrand is too irregular")
 
 
