@@ -224,3 +224,12 @@ def test_known_components(rng):
     assert_allclose(fit.estimate(x).se, ((gap / (1 + exact * gap)) ** 2).sum() ** -0.5, rtol=1e-6)
     with pytest.raises(ValueError, match=r"x\[1\] is 2"):
         e.mixture(laws, [0.5, 2])
+
+
+def test_mixtures_that_the_data_cannot_give():
+    with pytest.raises(ValueError, match="not regular"):
+        e.mixture("uniform", D, 2)
+    with pytest.raises(ValueError, match="3 or more trials"):
+        e.mixture("bernoulli", EVENTS, 2)
+    with pytest.warns(es.EstimandWarning, match="not identified"):
+        e.mixture("poisson", [2, 3, 3, 4], 2, rng=1)

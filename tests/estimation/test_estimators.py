@@ -308,3 +308,16 @@ def test_second_order():
     )
     with pytest.raises(ValueError, match="not zero"):
         e.second_order_delta(1, np.exp, cov=1)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_three_parameter_weibull_is_at_least_as_good_as_scipys(seed):
+    x = np.random.default_rng(seed).weibull(2, 300)
+    theirs = stats.weibull_min.logpdf(x, *stats.weibull_min.fit(x)).sum()
+    fit = e.maximum_likelihood(stats.weibull_min, x)
+    assert fit.loglik >= max(theirs, stats.weibull_min.logpdf(x, 2).sum()) - 1e-9
+
+
+def test_multinomial_probabilities_have_no_free_profile():
+    with pytest.raises(ValueError, match="sum to 1"):
+        e.maximum_likelihood(f.Multinomial(3, 4), [[1, 2, 1]]).profile_set()

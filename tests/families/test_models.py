@@ -271,3 +271,9 @@ def test_bad_input(call, message):
 def test_importing_leaves_scipy_stats_alone():
     code = "import sys, estimand.families; assert 'scipy.stats' not in sys.modules"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_tails_that_diverge_or_underflow():
+    assert np.isnan(f.ScipyModel(stats.cauchy).expect(lambda x: x, (0, 1)))
+    exact = 100 * np.sqrt(2 / np.pi) + np.log(0.02) - stats.norm.entropy()
+    assert f.kl_divergence(stats.norm(), stats.laplace(0, 0.01)) == approx(exact, rel=1e-9)

@@ -140,5 +140,5 @@ def weighted_chi2(weights: Data, df: Data = 1, *, workers: int | None = None) ->
     if not len(values) or counts.shape not in ((), values.shape):
         raise ValueError(f"weights, of shape {values.shape}, must be non-empty and match df")
     distinct, index = np.unique(values, return_inverse=True)
-    counts = np.bincount(index, np.broadcast_to(counts, values.shape))
+    counts = np.bincount(index, np.broadcast_to(counts, values.shape)).astype(float)
     return WeightedChi2(distinct[distinct != 0], counts[distinct != 0], workers)

@@ -17,7 +17,7 @@ from estimand.families.samples import positive
 
 _NAMED = {name: model for name, model in MODELS.items() if isinstance(model, ExponentialFamily)}
 _NAMED |= {"bounded": standard.Binomial(), "normal": standard.Gaussian()}
-_KERNELS = {
+_KERNELS: dict[type, str] = {
     standard.Binomial: "binomial",
     standard.QuasiBinomial: "binomial",
     standard.Poisson: "poisson",

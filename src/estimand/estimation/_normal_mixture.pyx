@@ -90,7 +90,7 @@ cdef inline void add_moments(
 ) noexcept nogil:
     """Each row's weight in this component is odds * scale."""
     cdef Py_ssize_t i, a, b
-    cdef vec share, gap, count, first, second
+    cdef vec share, gap, first, second, count = splat(0)
     cdef double* row
     for a in range(d):
         count = first = second = splat(0)

@@ -163,7 +163,7 @@ def risk(
     """
     measure, grid = _as_loss(loss, loss_parameter), checks.floats("theta", theta)
     replicates, key = checks.count("n_replicates", n_replicates, 2), streams.draw_key(rng)
-    shape = () if n is None else (checks.count("n", n),)
+    shape: tuple[int, ...] = () if n is None else (checks.count("n", n),)
     law = as_model(model) if is_model(model) else None
     single = grid.ndim == int(law is not None and len(law.bounds) > 1)
     listed: dict[bytes, Floats] = {}
@@ -191,7 +191,7 @@ def risk(
                 lambda x: (terms(x) - mean)[:, 1:] ** 2, marks=marks, tolerance=1e-11
             )
             return mean[0], 0.0, mean[1:], spread.sum()
-        if law is not None and (outcomes := _outcomes(law(point), shape[0])) is not None:
+        if law is not None and (outcomes := _outcomes(law(point), max(shape))) is not None:
             samples, weights = outcomes
             if (label := samples.tobytes()) not in listed:
                 listed.clear()

@@ -230,7 +230,7 @@ def method_of_moments(
     data, law = rows(x, nan_policy), None
     if is_model(model):
         law = as_model(model)
-        data = law.check_sample(data)
+        data = checks.vector("x", law.check_sample(data))
         start = law._unpack(law._guess(data)) if start is None else law._single(start, "start")
         names, bounds = names or law.parameter_names, law.bounds if bounds is None else bounds
     elif start is None:

@@ -37,7 +37,7 @@ class FiniteModel:
         if self.table.ndim != 2:
             raise ValueError(f"table must have a row for each parameter, not {self.table.shape}")
         self.tolerance = checks.number("tolerance", tolerance)
-        self._possible = self.table.any(axis=0)
+        self._possible = np.asarray(self.table.any(axis=0))
         self._live = self.table[:, self._possible]
 
     def _cells(self, statistic: Data) -> Indices:
@@ -122,4 +122,6 @@ class FiniteModel:
         # Multiplying by the estimator must map the estimators of zero into themselves. So it
         # commutes with their projector, and is constant on each block of that matrix.
         linked = np.abs(zeros @ zeros.T) > self.tolerance
-        return self._solve(connected_components(linked, directed=False)[1][minimal], target)
+        return self._solve(
+            connected_components(linked, directed=False)[1].astype(np.intp)[minimal], target
+        )

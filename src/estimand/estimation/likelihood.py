@@ -31,6 +31,7 @@ class LikelihoodFit(Estimate):
 
     _objective: Objective | None = field(default=None, repr=False)
     _scalar: bool = False
+    _constrained: bool = field(default=False, kw_only=True)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_objective": None}
@@ -52,6 +53,10 @@ class LikelihoodFit(Estimate):
     def _profile(self, quantity: Quantity) -> Profile:
         if self.status == "one_step":
             raise ValueError("a one-step estimate is not a maximum, so it has no profile")
+        if self._constrained:
+            raise ValueError(
+                "probabilities that sum to 1 have no profile here; fit one as Bernoulli"
+            )
         if callable(quantity):
             return Profile(
                 self._likelihood(), self, lambda v: quantity(v[0] if self._scalar else v)
@@ -64,7 +69,7 @@ class LikelihoodFit(Estimate):
     def profile(self, values: Data, quantity: Quantity = 0) -> Values:
         """The highest log-likelihood at which the quantity has each of `values`."""
         profile, points = self._profile(quantity), checks.floats("values", values)
-        return np.reshape([profile(value) for value in points.flat], points.shape)[()]
+        return np.reshape([profile(value) for value in points.ravel().tolist()], points.shape)[()]
 
     def profile_set(self, quantity: Quantity = 0, confidence_level: float = 0.95) -> list[Interval]:
         """The likelihood-ratio confidence set of a quantity: its pieces, which may be unbounded."""
@@ -89,7 +94,9 @@ def model_objective(model: Model, x: Floats, weights: Floats | None) -> Objectiv
 def report(found: newton.Optimum, names: Sequence[str]) -> None:
     """Warn of standard errors that do not exist."""
     if not found.free.all():
-        edge = [names[j] if names else f"parameter {j}" for j in np.flatnonzero(~found.free)]
+        edge = [
+            names[j] if names else f"parameter {j}" for j in np.flatnonzero(~found.free).tolist()
+        ]
         warn(f"the optimum has {', '.join(edge)} at a bound, where its standard error is NaN")
     elif np.isnan(found.cov).any():
         warn("the objective has a kink, an edge or a ridge at its optimum, so the errors are NaN")
@@ -202,7 +209,11 @@ def maximum_likelihood(
         data = law.check_sample(data)
         if law.has_closed_mle and not one_step and bounds is None:
             fit = _closed_form(law, data, counts)
-            return replace(fit, names=names or fit.names)
+            return replace(fit, names=names or fit.names, _constrained=law._event_ndim > 0)
+        if law._event_ndim:
+            raise ValueError(f"the {law.name} model is fitted only in closed form")
+        if one_step or scoring:
+            law._require_regular(law._guess(data) if start is None else start)
         first = law._guess(data) if start is None else np.atleast_1d(law._single(start, "start"))
         loglik, scalar = model_objective(law, data, counts).function, len(first) == 1
         names, bounds = names or law.parameter_names, law.bounds if bounds is None else bounds

@@ -117,6 +117,7 @@ def robust_location(
         By default the median absolute deviation, scaled to estimate a normal standard deviation.
         If over half the values are tied that is 0, and the estimate is the median.
     axis : int
+        The axis of the observations. By default a single column counts as one sample.
     nan_policy : {"raise", "omit"}
     workers : int, optional
 
@@ -144,6 +145,8 @@ def robust_location(
     method = method if callable(method) else checks.option("method", method, named)
     psi = method if callable(method) else named[method]
     data, mask = checks.floats("x", x), checks.mask_of(x)
+    if data.ndim == 2 and data.shape[1] == 1 and axis == -1:
+        data, mask = data[:, 0], None if mask is None else mask[:, 0]
     if data.ndim == 0 or data.shape[axis] == 0:
         raise ValueError("x has no observations")
     complete = mask is None and policy == "raise"
@@ -204,7 +207,9 @@ def weighted_mean(x: Data, variances: Data, *, nan_policy: str = "raise") -> Est
         raise ValueError("x has no observations")
     weights = spreads.min() / positive("variances", spreads)
     cov = np.array([[spreads.min() / weights.sum()]])
-    return Estimate(np.average(values, weights=weights), cov, ["mean"], "Weighted mean")
+    return Estimate(
+        np.average(values, weights=weights, keepdims=True), cov, ["mean"], "Weighted mean"
+    )
 
 
 def proportion(successes: Data, n: Data) -> Estimate:

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from estimand._core import checks
-from estimand._core.errors import ConvergenceError
+from estimand._core.errors import ConvergenceError, warn
 from estimand._core.typing import Data, Floats, Seed
 from estimand.estimation import newton, restarts
 from estimand.estimation.likelihood import model_objective
 from estimand.estimation.mixture_fit import MixtureFit, normalise
-from estimand.families import Multinomial
+from estimand.families import Binomial, Multinomial
 from estimand.families.laws import Law, as_law
 from estimand.families.model import Model
 from estimand.families.numerical import as_model
@@ -111,6 +111,25 @@ class _Problem(restarts.MixtureProblem):
         return self._refit(shares * self.weights, previous)
 
 
+def _check_mixable(model: Model, k: int, theta: Floats) -> None:
+    if isinstance(model, Binomial | Multinomial) and getattr(model, "trials", 1) < 2 * k - 1:
+        raise ValueError(f"{k} components are identified only by {2 * k - 1} or more trials each")
+    inside = all(low < v < high for v, (low, high) in zip(theta, model.bounds, strict=True))
+    if inside and not model.is_regular(model._unpack(theta)):
+        raise ValueError(f"the {model.name} model is not regular: EM cannot move its support")
+
+
+def _warn_if_redundant(problem: _Problem, table: Floats) -> None:
+    joint = _log_joint(problem.model, problem.x, table)
+    shares = normalise(joint)[0] * problem.weights
+    profiles = shares / (shares.sum(axis=1, keepdims=True) + 1e-300)
+    for j in range(len(table)):
+        alike = np.abs(profiles[:j] - profiles[j]).sum(axis=1) < 1e-4
+        if alike.any() or shares[j].sum() < 1e-6:
+            warn(f"component {j} is empty or repeats another, so it is not identified; use fewer")
+            return
+
+
 def mixture(
     model: Any,
     x: Data,
@@ -170,6 +189,8 @@ def mixture(
     k = checks.count("n_components", n_components) if first is None else len(first)
     if n_components not in (None, k):
         raise ValueError(f"n_components is {n_components}, but {k} components are given")
+    if isinstance(components, Model):
+        _check_mixable(components, k, components._guess(data) if first is None else first[0, 1:])
     if first is not None:
         first[:, 0] /= k
     # Tied observations, of which counts have many, share their work.
@@ -190,5 +211,6 @@ def mixture(
     table = ascent.point.reshape(k, -1)
     if table.shape[1] > 1:
         table = table[np.lexsort(table.T[:0:-1])]
+        _warn_if_redundant(problem, table)
     weights = table[:, 0] / table[:, 0].sum()
     return Mixture(weights, ascent.value, ascent.trace, problem.size, table[:, 1:], components)

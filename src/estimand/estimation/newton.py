@@ -202,6 +202,9 @@ def _better_neighbour(f: Objective, found: Optimum) -> Floats | None:
     for j, axis in enumerate(np.diag(found.steps)):
         if cov[j, j] > 0:
             shifts = np.outer(_PROBES, np.nan_to_num(cov[j]) / np.sqrt(cov[j, j]))
+            # Where the quadratic approximation holds this far out, nothing lies between.
+            if all(11 < found.value - f(found.point + s * shifts[-1]) < 14 for s in (-1, 1)):
+                continue
         else:
             shifts = np.outer(np.outer([-1, 1], 4.0 ** np.arange(-8, 12)), axis)
         values = np.array([f(found.point + shift) for shift in shifts])

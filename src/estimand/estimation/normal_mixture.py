@@ -219,6 +219,8 @@ def gaussian_mixture(
     data, counts = weighted_rows(x, frequencies, nan_policy, "frequencies")
     if data.ndim > 2:
         raise ValueError(f"x must have shape (n,) or (n, d), not {data.shape}")
+    if not floor and data.ndim == 2 and len(data) <= data.shape[1]:
+        raise ValueError(f"x has shape {data.shape}, but needs more rows than columns")
     columns = np.array(data.reshape(len(data), -1).T, order="C")
     d = len(columns)
     if d == 1 and counts is None:

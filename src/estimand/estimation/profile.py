@@ -5,7 +5,7 @@ from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
-from scipy.optimize import brentq, minimize, minimize_scalar
+from scipy.optimize import NonlinearConstraint, brentq, minimize, minimize_scalar
 from scipy.special import gammaincinv
 
 from estimand._core.errors import ConvergenceError
@@ -139,7 +139,7 @@ class Profile:
                 z,
                 method="SLSQP",
                 jac="3-point",
-                constraints={"type": "eq", "fun": gap},
+                constraints=NonlinearConstraint(gap, 0, 0, jac="3-point"),
                 options={"ftol": 1e-12, "maxiter": 60},
             )
             if abs(gap(found.x)) < 1e-7 and found.fun < 1e12:
@@ -149,7 +149,7 @@ class Profile:
         return points
 
     def confidence_set(self, level: float) -> list[Interval]:
-        cut = self.top - gammaincinv(0.5, level)
+        cut = self.top - float(gammaincinv(0.5, level))
         if not callable(self.quantity):
             unit, bounds = self.se[self.quantity], self.loglik.bounds[self.quantity]
             return self._scan(cut, unit, bounds)
@@ -171,7 +171,7 @@ class Profile:
         return pieces
 
     def _walk(self, cut: float, unit: float, bound: float) -> list[tuple[float, float]]:
-        """Values of the quantity from its estimate towards a bound, and their height over the cut."""
+        """Values from the estimate towards a bound, each with its height over the cut."""
         centre = self.value_of(self.fit.coef)
         path = [(centre, self.top - cut)]
         # A set that reaches this far counts as unbounded.

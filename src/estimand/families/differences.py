@@ -99,7 +99,8 @@ def _ladder(x: Floats, spread: Floats) -> Floats:
     """Steps that shrink from the spread of each coordinate, but stay clear of its rounding."""
     first = np.maximum(np.where(spread > 0, spread, 0), 1e-3 * np.abs(x))
     first = 2.0 ** np.floor(np.log2(np.where(first > 0, first, 1)))
-    return np.maximum(np.outer(0.25 ** np.arange(14), first), 16 * np.spacing(np.abs(x)))
+    steps = np.outer(0.25 ** np.arange(14), first)
+    return np.asarray(np.maximum(steps, 16 * np.spacing(np.abs(x))))
 
 
 def _steadiest(derivative: Callable[[Floats], Floats], ladder: Floats) -> Floats:

@@ -11,6 +11,8 @@ from estimand._core import checks
 from estimand._core.typing import Floats, Values
 from estimand.families.laws import Law, as_law
 
+UNDERFLOW = -745.0
+
 
 def _pair(p: Any, q: Any) -> tuple[Law, Law, tuple[float, ...]]:
     """Both laws, and the places where the second one peaks or jumps."""
@@ -55,7 +57,21 @@ def kl_divergence(p: Any, q: Any) -> float:
     first, second, marks = _pair(p, q)
     if _escapes(first, second):
         return np.inf
-    value = first.expect(lambda x: first.log_density(x) - second.log_density(x), marks=marks)
+    lowest = 0.0
+
+    def terms(x: Floats) -> Floats:
+        nonlocal lowest
+        other = second.log_density(x)
+        missed = other == -np.inf
+        lowest = other[~missed].min(initial=lowest)
+        return np.column_stack([first.log_density(x) - np.where(missed, UNDERFLOW, other), missed])
+
+    value, missed = first.expect(terms, marks=marks)
+    # Some of SciPy's log densities are the log of a density, which underflows in its tails.
+    if missed and (lowest > UNDERFLOW + 50 or first.points is not None):
+        return np.inf
+    if missed > 1e-10:
+        raise ValueError("the log density of q underflows where p has mass; pass q as a Law")
     return max(float(value), 0.0)
 
 

@@ -43,8 +43,9 @@ def integrate(f: Integrand, edges: Floats, tolerance: float) -> Floats:
     if not np.isfinite(coarse).all():
         return np.asarray(coarse.sum(axis=1))
     size = np.abs(coarse).sum(axis=1)
-    far = coarse[:, np.maximum(-left, right) > _SCALES[-3]].sum(axis=1)
-    total = np.where(np.abs(far) > 1e-9 * size, np.copysign(np.inf, far), 0)
+    # Mass in the farthest panels means a divergent integral, and NaN if the two sides disagree.
+    far = np.array([coarse[:, end > _SCALES[-3]].sum(axis=1) for end in (-left, right)])
+    total = np.where(np.abs(far) > 1e-9 * size, np.copysign(np.inf, far), 0).sum(axis=0)
     matter = (np.abs(coarse) > 1e-30 * size[:, None]).any(axis=0)
     left, right, coarse = left[matter], right[matter], coarse[:, matter]
     for _ in range(200):

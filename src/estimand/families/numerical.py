@@ -163,15 +163,22 @@ class ScipyModel(DensityModel):
     def _guess(self, x: Floats) -> Floats:
         if self.discrete:
             return super()._guess(x)
+        stride = len(x) // 1000 + 1
+        few = x if stride == 1 else np.append(x[::stride], [x.min(), x.max()])
         with np.errstate(all="ignore"):
-            fitted = self._distribution.fit(
-                x[:: len(x) // 2000 + 1],
-                **{f"f{name}": value for name, value in self._fixed.items()},
-            )
+            fitted = self._distribution.fit(few, **{f"f{k}": v for k, v in self._fixed.items()})
         names = [*(self._distribution.shapes or "").replace(",", " ").split(), "loc", "scale"]
-        return np.array(
-            [value for name, value in zip(names, fitted, strict=True) if name in self._names]
-        )
+        guess = {k: v for k, v in zip(names, fitted, strict=True) if k in self._names}
+        # SciPy's fit can leave observations outside the support.
+        for _ in range(20):
+            low, high = self.support(list(guess.values()))
+            if not (low > x.min() or high < x.max()):
+                break
+            if "loc" in guess:
+                guess["loc"] += min(x.min() - low, 0) * 1.5 + max(x.max() - high, 0) * 1.5
+            if "scale" in guess:
+                guess["scale"] *= 1.2
+        return np.array(list(guess.values()))
 
 
 MODELS: dict[str, Model] = {
