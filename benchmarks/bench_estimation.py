@@ -1,19 +1,49 @@
+import functools
+import time
+
 import numpy as np
+import pytest
 from scipy import special, stats
 from scipy.optimize import elementwise
 
 import estimand as es
 
-from racing import Race, peer
+from racing import Race, TimedElsewhere, peer
 
 
-class TestMixture(Race):
+class TimedOnce(TimedElsewhere):
+    """A call that takes seconds, and so needs no repeats."""
+
+    def __init__(self, call):
+        start = time.perf_counter()
+        self.values = call()
+        self.seconds = time.perf_counter() - start
+
+
+class SlowPeer(Race):
+    """Subclasses give the peer's call as `theirs`, which for large data runs once in all."""
+
+    large = True
+
+    @functools.cached_property
+    def once(self):
+        return TimedOnce(self.theirs)
+
+    def truth(self):
+        return self.once.values
+
+    def run_peer(self):
+        return self.once if self.large else self.theirs()
+
+
+class TestMixture(SlowPeer):
     """The answer is the log-likelihood. scikit-learn gets one start, and stops just short."""
 
     title, target, rtol = "normal mixture, n = 3e5, 3 components, to the maximum", 15, 1e-8
     n, means, sds, weights = 300_000, (-3, 0, 4), (1, 0.7, 1.5), (0.3, 0.4, 0.3)
 
     def prepare(self, rng):
+        pytest.importorskip("sklearn.mixture")
         labels = rng.choice(len(self.weights), self.n, p=self.weights)
         self.x = rng.normal(np.take(self.means, labels), np.take(self.sds, labels))[:, None]
 
@@ -22,6 +52,9 @@ class TestMixture(Race):
 
     @peer("scikit-learn")
     def scikit_learn(self):
+        return self.run_peer()
+
+    def theirs(self):
         from sklearn.mixture import GaussianMixture
 
         kind = "spherical" if self.x.shape[1] == 1 else "full"
@@ -38,17 +71,19 @@ class TestMixture(Race):
 
 class TestSmallMixture(TestMixture):
     title, target, n = "normal mixture, n = 500, 3 components, to the maximum", 2, 500
+    large = False
 
 
 class TestMultivariateMixture(TestMixture):
     title, target, n = "normal mixture, 1e5 x 5, 3 components, to the maximum", 2, 100_000
 
     def prepare(self, rng):
+        pytest.importorskip("sklearn.mixture")
         centres = 1.5 * rng.normal(size=(3, 5))
         self.x = rng.normal(centres[rng.choice(3, self.n, p=self.weights)])
 
 
-class TestIntervals(Race):
+class TestIntervals(SlowPeer):
     title, target, size = "1e6 finite-sample intervals, Bernoulli", 10, 10**6
     family = "bernoulli"
 
@@ -67,6 +102,9 @@ class TestIntervals(Race):
 
     @peer("SciPy find_root")
     def scipy(self):
+        return self.run_peer()
+
+    def theirs(self):
         def equation(t, mean, radius):
             return self.divergence(mean, t) - radius
 
@@ -88,6 +126,7 @@ class TestPoissonIntervals(TestIntervals):
 
 class TestOneInterval(TestIntervals):
     title, target, size = "one finite-sample interval", 2, 1
+    large = False
 
 
 class TestHuber(Race):

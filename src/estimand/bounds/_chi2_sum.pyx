@@ -97,7 +97,7 @@ cdef Tail upper_tail(Law* q, double t) noexcept nogil:
     cdef double top = largest_weight(q), s, peak, curvature = 1, width, spacing, previous, bend
     cdef double sums[2]
     cdef Py_ssize_t j
-    cdef int attempt, level
+    cdef int attempt
     if t == INFINITY or (top < 0 and t >= 0):
         return Tail(-INFINITY, 0)
     if t > 1e15 * top > 0:
@@ -118,7 +118,7 @@ cdef Tail upper_tail(Law* q, double t) noexcept nogil:
         spacing = 0.25
         if not add_nodes(q, s * t, width, bend, spacing, spacing, sums):
             continue
-        for level in range(16 if attempt == 2 else 7):
+        for _ in range(16 if attempt == 2 else 7):
             previous = sums[0]
             if not add_nodes(q, s * t, width, bend, spacing / 2, spacing, sums):
                 break
@@ -176,7 +176,7 @@ def evaluate(
     const double[::1] weights, const double[::1] df, double sign, bint inverse,
     const double[::1] given, double[::1] out,
 ):
-    """Write the log of the upper tail of sign * Q, or with `inverse` the points of given log tails."""
+    """Write the log of the upper tail of sign * Q, or with `inverse` invert that function."""
     cdef Law q = Law(&weights[0], &df[0], weights.shape[0], sign, NULL)
     cdef double mean = 0, variance = 0
     cdef Py_ssize_t i

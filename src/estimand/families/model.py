@@ -23,9 +23,6 @@ class Model(ABC):
 
     Attributes
     ----------
-    parameter_names : sequence of str
-    bounds : sequence of (low, high)
-        The range of each parameter.
     discrete : bool
         Whether observations are integers.
     has_closed_mle : bool
@@ -43,11 +40,13 @@ class Model(ABC):
 
     @property
     @abstractmethod
-    def parameter_names(self) -> Sequence[str]: ...
+    def parameter_names(self) -> Sequence[str]:
+        """The name of each parameter."""
 
     @property
     @abstractmethod
-    def bounds(self) -> Sequence[tuple[float, float]]: ...
+    def bounds(self) -> Sequence[tuple[float, float]]:
+        """The range of each parameter."""
 
     @abstractmethod
     def _logpdf(self, x: Floats, theta: Values) -> Values:
