@@ -30,6 +30,13 @@ CALLS = {
     "glm batch": lambda **o: (
         es.glm(X.reshape(-1, 500, 8), Y.reshape(-1, 500), family="binomial", **o).se
     ),
+    "lm": lambda **o: es.lm(X, LONG[: len(X)], **o).robust_cov(),
+    "quantile regression": lambda **o: es.quantile_regression(X, LONG[: len(X)], **o).se,
+    "permutation": lambda **o: (
+        es.permutation_test(
+            (LONG[:5000], LONG[-5000:]), "mean_difference", rng=1, **o
+        ).null_distribution
+    ),
     "spline": lambda **o: es.smoothing_spline(X[:30_000, 0], Y[:30_000], **o).fitted,
     "accept-reject": lambda **o: (
         es.accept_reject(stats.norm.logpdf, 150_000, proposal=stats.t(3), rng=1, **o).draws
@@ -94,13 +101,14 @@ def test_a_restored_generator_replays_and_a_used_one_moves_on(rng):
 @pytest.mark.parametrize(
     "call",
     [
-        lambda: es.bootstrap((LONG,), np.mean, n_resamples=10**6),
-        lambda: es.metropolis_hastings(POSTERIOR, n_draws=10**6, thin=1000),
+        lambda: es.bootstrap((LONG,), np.mean, n_resamples=10**5),
+        lambda: es.metropolis_hastings(POSTERIOR, n_draws=10**4, thin=1000),
     ],
 )
 def test_long_calls_can_be_interrupted(call):
     previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    signal.setitimer(signal.ITIMER_REAL, 0.05)
+    # It repeats, since Python drops an interrupt that lands in a finaliser.
+    signal.setitimer(signal.ITIMER_REAL, 0.05, 0.5)
     try:
         with pytest.raises(KeyboardInterrupt):
             call()

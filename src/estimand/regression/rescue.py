@@ -18,6 +18,10 @@ from estimand.regression.irls import Model, Run
 from estimand.regression.separation import Separation, separated_rows
 from estimand.regression.workspace import Workspace
 
+INFEASIBLE = "no coefficients were found that keep every mean in the family's range"
+NO_OPTIMUM = "the iteration found no optimum; the likelihood may have none"
+NO_WEIGHT = "no observation has a positive weight"
+
 
 class Rescued(NamedTuple):
     estimate: Estimate
@@ -42,7 +46,20 @@ def without_aliased(order: Indices, null: NullSpace) -> Indices:
 
 def rescue(model: Model, order: Indices) -> Rescued:
     """Fit a single model on the raw columns `order`."""
-    return _Rescue(model, order).solve()
+    pinned = boundary.pinned_rows(model, order)
+    if not pinned.any():
+        return _Rescue(model, order).solve()
+    rescued = _Rescue(replace(model, data=model.data.without(pinned)), order).solve()
+    rescued.fitted[pinned] = model.data.y[0, pinned]
+    return rescued
+
+
+def failure(space: Workspace, totals: Array, reason: str) -> Rescued:
+    size = space.design.size
+    estimate = Estimate(space.basis, np.zeros(size), np.zeros((size, size))).failed(reason)
+    for name in {"deviance", "pearson", "objective"}.intersection(totals.dtype.names or ()):
+        totals[name] = np.nan
+    return Rescued(estimate, np.full(space.design.n_rows, np.nan), totals)
 
 
 class _Rescue:
@@ -68,7 +85,7 @@ class _Rescue:
 
     def solve(self) -> Rescued:
         if not self.model.data.counts().any():
-            return self._failure(self.space.run(), "no observation has a positive weight")
+            return failure(self.space, self.space.run().totals[0], NO_WEIGHT)
         while True:
             run = self.space.run()
             if self._is_interior(run):
@@ -78,13 +95,8 @@ class _Rescue:
             if (rescued := self._persevere(run)) is not None:
                 return rescued
             if not self._separate(run.coefs[0], suspects_only=False):
-                infeasible = run.outcomes[0] == Outcome.INFEASIBLE
-                return self._failure(
-                    run,
-                    "no coefficients were found that keep every mean in the family's range"
-                    if infeasible
-                    else "the iteration found no optimum; the likelihood may have none",
-                )
+                reason = INFEASIBLE if run.outcomes[0] == Outcome.INFEASIBLE else NO_OPTIMUM
+                return failure(self.space, run.totals[0], reason)
 
     def _is_interior(self, run: Run) -> bool:
         if run.outcomes[0] != Outcome.CONVERGED:
@@ -135,7 +147,7 @@ class _Rescue:
             if not np.isfinite(weights).all():
                 return None
             better, lost = conditioned(model, order, weights, smallest_pivot)
-            if len(lost.columns):
+            if lost:
                 return None
             space, run = better, better.run(better.coef_like(space, coef))
             if run.outcomes[0] in (Outcome.DIVERGING, Outcome.STUCK):
@@ -156,8 +168,7 @@ class _Rescue:
             outward = rows * self.signs[self.separated, None]
             separation = Separation.of(self.null, outward[outward.any(axis=1)], self.runaway)
             status = Status.SEPARATED
-        aliased = self.aliased if len(self.aliased.columns) else None
-        return Estimate(self.space.basis, coef, inverse, status, aliased, separation)
+        return Estimate(self.space.basis, coef, inverse, status, self.aliased or None, separation)
 
     def _with_limits(self, estimate: Estimate, fitted: Floats) -> Floats:
         """Put in the means of rows that the finite coefficients do not speak for."""
@@ -182,19 +193,18 @@ class _Rescue:
         return Rescued(estimate, fitted, run.totals[0])
 
     def _finish_on_boundary(self, run: Run, coef: Floats, held_at: Floats) -> Rescued:
-        model, held = self.space.model, ~np.isnan(held_at)
-        terms = model.row_terms(np.where(held, np.inf, self.space.eta(coef)))
+        model, eta = self.space.model, self.space.eta(coef)
+        # Rounding can put a row that merely touches its wall a hair outside.
+        outside = np.isnan(model.row_terms(eta).deviance) & np.isnan(held_at)
+        held_at = np.where(outside, model.data.y[0], held_at)
+        held = ~np.isnan(held_at)
+        terms = model.row_terms(np.where(held, np.inf, eta))
         weights, informative = model.data.total_weights(), terms.expected > 0
+        with np.errstate(all="ignore"):
+            terms.deviance[held] = model.family.unit_deviance(model.data.y[0, held], held_at[held])
         run.totals["deviance"] = weights @ terms.deviance
         squares = terms.score[informative] ** 2 / terms.expected[informative]
         run.totals["pearson"], run.totals["magnitude"] = weights[informative] @ squares, 0
         estimate = self._estimate(coef, np.full((len(coef), len(coef)), np.nan), Status.BOUNDARY)
         fitted = self._with_limits(estimate, np.where(held, held_at, terms.mean))
         return Rescued(estimate, fitted, run.totals[0])
-
-    def _failure(self, run: Run, reason: str) -> Rescued:
-        size = self.space.design.size
-        nothing = np.full((size, size), np.nan)
-        estimate = Estimate(self.space.basis, nothing[0], nothing, Status.FAILED, reason=reason)
-        run.totals["deviance"] = run.totals["pearson"] = np.nan
-        return Rescued(estimate, np.full(self.raw.n_rows, np.nan), run.totals[0])
