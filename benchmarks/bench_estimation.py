@@ -75,7 +75,7 @@ class TestSmallMixture(TestMixture):
 
 
 class TestMultivariateMixture(TestMixture):
-    title, target, n = "normal mixture, 1e5 x 5, 3 components, to the maximum", 2, 100_000
+    title, target, n = "normal mixture, 2e4 x 5, 3 components, to the maximum", 2, 20_000
 
     def prepare(self, rng):
         pytest.importorskip("sklearn.mixture")

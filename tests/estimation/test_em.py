@@ -233,3 +233,12 @@ def test_mixtures_that_the_data_cannot_give():
         e.mixture("bernoulli", EVENTS, 2)
     with pytest.warns(es.EstimandWarning, match="not identified"):
         e.mixture("poisson", [2, 3, 3, 4], 2, rng=1)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_one_start_finds_many_clusters_by_moving_components(seed):
+    rng = np.random.default_rng(seed)
+    centres = 6.0 * np.array([(i, j) for i in range(3) for j in range(3)])
+    x = rng.normal(np.repeat(centres, [400, 30, 30] * 3, axis=0))
+    best = es.gaussian_mixture(x, 9, start={"means": centres, "covariances": [np.eye(2)] * 9})
+    assert es.gaussian_mixture(x, 9, rng=seed, n_starts=1).loglik > best.loglik - 1e-6

@@ -69,6 +69,9 @@ class _Problem(restarts.MixtureProblem):
     def subset(self, rows: Data, weights: Floats) -> "_Problem":
         return _Problem(self.model, self.x[rows], weights, self.shape[0])
 
+    def log_joint(self, point: Floats) -> Floats:
+        return _log_joint(self.model, self.x, point.reshape(self.shape))
+
     def _refit(self, shares: Floats, previous: Floats | None) -> Floats:
         table = np.full(self.shape, np.nan)
         table[:, 0] = shares.sum(axis=1) / self.size
@@ -92,7 +95,7 @@ class _Problem(restarts.MixtureProblem):
         if not (table[:, 0] >= 0).all():
             return point, np.nan
         if self.known is None:
-            joint = _log_joint(self.model, self.x, table)
+            joint = self.log_joint(point)
         else:
             joint = self.known + np.log(table * len(table) / table.sum())
         posterior, terms = normalise(joint)
@@ -120,7 +123,7 @@ def _check_mixable(model: Model, k: int, theta: Floats) -> None:
 
 
 def _warn_if_redundant(problem: _Problem, table: Floats) -> None:
-    joint = _log_joint(problem.model, problem.x, table)
+    joint = problem.log_joint(table)
     shares = normalise(joint)[0] * problem.weights
     profiles = shares / (shares.sum(axis=1, keepdims=True) + 1e-300)
     for j in range(len(table)):

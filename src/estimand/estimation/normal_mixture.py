@@ -28,6 +28,12 @@ def _unpack(theta: Floats, d: int) -> tuple[Floats, Floats, Floats]:
     return theta[:, 0] / theta[:, 0].sum(), theta[:, 1 : 1 + d], covariances
 
 
+def _log_joint(columns: Floats, theta: Floats) -> Floats:
+    joint = np.full((len(theta), columns.shape[1]), np.nan)
+    kernel.expect(columns, None, 0, columns.shape[1], theta, np.empty_like(theta), joint)
+    return joint
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class GaussianMixture(MixtureFit):
     """A fitted normal mixture, with its components in the order of their (first) means.
@@ -59,9 +65,7 @@ class GaussianMixture(MixtureFit):
         columns = checks.contiguous(x.reshape(len(x), -1).T)
         if x.ndim > 2 or len(columns) != self._dimension:
             raise ValueError(f"x has shape {x.shape}, but the fit has {self._dimension} columns")
-        joint = np.full((len(table), len(x)), np.nan)
-        kernel.expect(columns, None, 0, len(x), table, np.empty_like(table), joint)
-        return joint
+        return _log_joint(columns, table)
 
     def _draw(self, component: int, size: int, rng: np.random.Generator) -> Floats:
         factor = np.linalg.cholesky(np.atleast_2d(self.covariances[component]))
@@ -134,6 +138,9 @@ class _Problem(restarts.MixtureProblem):
         prior = self.size * (1e3 if shared else (self.d + 1) / len(labels))
         covariances = (scatter + prior * pooled) / (counts + prior)[:, None, None]
         return self.floored(_pack(counts / self.size, means, covariances)).ravel()
+
+    def log_joint(self, point: Floats) -> Floats:
+        return _log_joint(self.columns, point.reshape(self.shape))
 
     def scale(self, point: Floats) -> Floats:
         weights, _, covariances = _unpack(point.reshape(self.shape), self.d)

@@ -139,7 +139,7 @@ class Profile:
         }
         # Further starts find other branches of a function that is not one-to-one.
         axes = 2 * np.eye(len(coef))
-        points = []
+        points: list[Floats] = []
         for z in (
             np.linalg.solve(root, near - coef),
             *np.hstack([axes, -axes]).reshape(-1, len(coef)),

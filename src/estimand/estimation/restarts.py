@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 
@@ -33,6 +34,10 @@ class MixtureProblem(ABC):
     def from_labels(self, labels: Data, shared: bool) -> Floats:
         """A start from a partition; `shared` asks for components that overlap more."""
 
+    @abstractmethod
+    def log_joint(self, point: Floats) -> Floats:
+        """log(weight * density), a row for each component and a column for each observation."""
+
     def scale(self, point: Floats) -> Floats | None:
         """The natural unit of each parameter, if there is one."""
         return None
@@ -55,7 +60,7 @@ class MixtureProblem(ABC):
 
 def _subsample(problem: MixtureProblem, rng: np.random.Generator) -> MixtureProblem:
     """A systematic sample that favours far points, so that a small, distant cluster is in it."""
-    size = max(4096, 40 * problem.shape[0] * problem.shape[1])
+    size = max(4096, 16 * problem.shape[0] * problem.shape[1])
     if problem.columns.shape[1] <= 2 * size:
         return problem
     gaps = problem.columns - problem.columns.mean(axis=1, keepdims=True)
@@ -85,12 +90,56 @@ def _partition(points: Floats, weights: Floats, k: int, tries: int, rng: Seed) -
     return labels
 
 
+def _standardised(columns: Floats) -> Floats:
+    centred = columns - columns.mean(axis=1, keepdims=True)
+    return np.asarray(centred / (centred.std(axis=1, keepdims=True) + 1e-300))
+
+
+def _rearrangements(problem: MixtureProblem, point: Floats) -> list[Floats]:
+    """Starts that give up a component which the others can best replace, and split another.
+
+    A poor local maximum usually has two components on one cluster and one on two.
+    """
+    joint, points = problem.log_joint(point), _standardised(problem.columns)
+    weights = np.ones(joint.shape[1]) if problem.weights is None else problem.weights
+    k, (second, first) = len(joint), np.argsort(joint, axis=0)[-2:]
+    columns = np.arange(len(first))
+    lead = np.logaddexp(0, np.minimum(joint[first, columns] - joint[second, columns], 700))
+    starts = []
+    for spare in np.argsort(np.bincount(first, weights * lead, k))[:2]:
+        merged = np.where(first == spare, second, first)
+        for wide in np.delete(np.arange(k), spare):
+            members = np.flatnonzero(merged == wide)
+            if len(members) < 2:
+                continue
+            gaps = points[:, members] - points[:, members].mean(axis=1, keepdims=True)
+            labels = merged.copy()
+            labels[members[np.linalg.eigh(gaps @ gaps.T)[1][:, -1] @ gaps > 0]] = spare
+            if np.bincount(labels, minlength=k).all():
+                starts.append(problem.from_labels(labels, False))
+    return starts
+
+
+def _rearranged(problem: MixtureProblem, ascent: Ascent) -> Floats | None:
+    """A higher maximum that moving one component at a time leads to, if there is one."""
+    best = None
+    for _ in range(problem.shape[0]):
+        with np.errstate(all="ignore"):
+            trials = [_trial(problem, start) for start in _rearrangements(problem, ascent.point)]
+        before = ascent.value
+        for _, point in sorted(trials, key=lambda trial: -trial[0])[:2]:
+            with suppress(LeftDomain):
+                ascent = max(ascent, problem.climb(point, 1e-4, 300), key=lambda a: a.value)
+        if ascent.value < before + 1e-3 + 1e-7 * problem.size:
+            break
+        best = ascent.point
+    return best
+
+
 def _starts(problem: MixtureProblem, n_starts: int, rng: np.random.Generator) -> list[Floats]:
     k, columns = problem.shape[0], problem.columns
     weights = np.ones(columns.shape[1]) if problem.weights is None else problem.weights
-    points = (columns - columns.mean(axis=1, keepdims=True)) / (
-        columns.std(axis=1)[:, None] + 1e-300
-    )
+    points = _standardised(columns)
     starts = []
     for attempt in range(n_starts if k > 1 else 1):
         if attempt % 5 == 4:
@@ -119,6 +168,36 @@ def _trial(problem: MixtureProblem, point: Floats) -> tuple[float, Floats]:
     return value, point
 
 
+def _candidates(problem: MixtureProblem, n_starts: int, rng: np.random.Generator) -> list[Floats]:
+    """Points from which to climb, the most promising first."""
+    small = _subsample(problem, rng)
+    with np.errstate(all="ignore"):
+        trials = [_trial(small, point) for point in _starts(small, n_starts, rng)]
+    trials.sort(key=lambda trial: -trial[0])
+    finalists: list[Ascent] = []
+    tried: list[float] = []
+    for value, point in trials:
+        if len(finalists) == FINALISTS:
+            break
+        if all(abs(value - other) > 1e-7 * problem.size for other in tried):
+            tried.append(value)
+            with suppress(LeftDomain):
+                finalists.append(small.climb(point, 1e-4, 300))
+    finalists.sort(key=lambda ascent: -ascent.value)
+    points = [ascent.point for ascent in finalists]
+    if (
+        finalists
+        and problem.shape[0] > 2
+        and (moved := _rearranged(small, finalists[0])) is not None
+    ):
+        points.insert(0, moved)
+    if small is not problem:
+        with np.errstate(all="ignore"):
+            points.sort(key=lambda point: -problem.step(point)[1])
+    # What collapses on a subsample may not on all the data.
+    return points + [point for _, point in trials]
+
+
 def best_ascent(
     problem: MixtureProblem,
     start: Floats | None,
@@ -129,34 +208,9 @@ def best_ascent(
 ) -> Ascent:
     """The maximum from `start`, or the best from random starts. `describe` words a collapse."""
     failure = start
-    candidates = [] if start is None else [start]
-    if start is None:
-        generator = np.random.default_rng(rng)
-        small = _subsample(problem, generator)
-        with np.errstate(all="ignore"):
-            trials = [_trial(small, point) for point in _starts(small, n_starts, generator)]
-        trials.sort(key=lambda trial: -trial[0])
-        finalists: list[tuple[float, Floats]] = []
-        reached: list[float] = []
-        for value, point in trials:
-            if len(finalists) == FINALISTS:
-                break
-            if any(abs(value - other) < 1e-7 * problem.size for other in reached):
-                continue
-            try:
-                ascent = small.climb(point, 1e-4, 300)
-            except LeftDomain as error:
-                failure = error.point
-                continue
-            if small is problem or all(abs(ascent.value - v) > 1e-3 for v in reached):
-                score = ascent.value if small is problem else problem.step(ascent.point)[1]
-                finalists.append((score, ascent.point))
-            elif len(reached) >= 2 * (FINALISTS - 1):
-                break
-            reached += [value, ascent.value]
-        candidates = [point for _, point in sorted(finalists, key=lambda final: -final[0])]
-        # What collapses on a subsample may not on all the data.
-        candidates += [point for _, point in trials]
+    candidates = (
+        _candidates(problem, n_starts, np.random.default_rng(rng)) if start is None else [start]
+    )
     for point in candidates:
         try:
             ascent = problem.climb(point, 1e-8, 50_000, "EM" if progress else None)
