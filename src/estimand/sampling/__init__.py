@@ -1,6 +1,7 @@
 """Random sampling from a given density: accept-reject, Markov chains and their diagnostics."""
 
 from estimand.sampling.chains import Chains
+from estimand.sampling.conditional import conditional_samples
 from estimand.sampling.diagnostics import ess, rhat
 from estimand.sampling.draws import AcceptRejectResult
 from estimand.sampling.log_concave import LogConcaveSampler
@@ -15,6 +16,7 @@ __all__ = [
     "LogConcaveSampler",
     "Target",
     "accept_reject",
+    "conditional_samples",
     "ess",
     "metropolis_hastings",
     "rhat",
