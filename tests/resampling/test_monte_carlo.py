@@ -77,3 +77,8 @@ def test_bad_input():
         es.monte_carlo_test(([1, 2],), [stats.norm.rvs] * 2, np.mean)
     with pytest.raises(ValueError, match="rvs gave shape"):
         es.monte_carlo_test(sample=[1, 2], rvs=lambda size: np.zeros(2), statistic=np.mean)
+
+
+def test_a_sampler_with_its_own_generator_cannot_be_seeded(rng):
+    with pytest.raises(TypeError, match="leave rng out"):
+        es.monte_carlo_test([0.0, 1.0], rng.normal, np.mean, rng=1)

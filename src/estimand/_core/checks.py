@@ -80,7 +80,11 @@ def _object_to_float(name: str, item: Any) -> float:
 
 
 def mask_of(data: Data) -> Flags | None:
-    """Which entries of a masked array are masked, or None if none are."""
+    """Which entries of a masked array, or of a list of them, are masked; None if none are."""
+    if isinstance(data, list | tuple) and len(data) and not isinstance(data[0], float | int):
+        if not any(hasattr(row, "recordmask") for row in data):
+            return None
+        data = np.ma.stack(data)
     if type(data) is not np.ndarray and hasattr(data, "recordmask") and np.ma.is_masked(data):
         return np.asarray(data.mask)
     return None

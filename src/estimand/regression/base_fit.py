@@ -130,6 +130,18 @@ class RegressionFit(Coefficients):
         estimates, covariances = self._estimates.combine(self._on_raw_columns(matrix))
         return self._shaped(estimates), self._shaped(covariances * self._dispersions[:, None, None])
 
+    def _wald_distance(self, matrix: Floats, values: Floats, cov: Data) -> Floats:
+        distances = np.array(super()._wald_distance(matrix, values, cov))
+        if cov is None:
+            # Almost perfectly correlated estimates are still distinct in the working basis.
+            raw, flat = self._on_raw_columns(matrix), distances.reshape(-1)
+            usable = ~(np.isnan(self.se) & np.isfinite(self.coef)).reshape(len(flat), -1).any(
+                axis=1
+            )
+            for fit in np.flatnonzero(~(flat < np.inf) & usable & (self._dispersions > 0)).tolist():
+                flat[fit] = self._estimates[fit].distance(raw, values) / self._dispersions[fit]
+        return distances
+
     def _on_raw_columns(self, matrix: Floats) -> Floats:
         raw = np.zeros((len(matrix), len(self._estimates.active)))
         raw[:, self._encoding.reported] = matrix
@@ -256,7 +268,8 @@ class RegressionFit(Coefficients):
             matrix, undefined = sandwich.covariance(parts, fit._edfs[0], kind, groups)
             cov = estimate.report(matrix, columns)[1]
             to_raw = estimate.basis.to_raw[columns]
-            return sandwich.blank_undefined(cov, parts.bread, undefined, to_raw)
+            cov = sandwich.blank_undefined(cov, parts.bread, undefined, to_raw)
+            return sandwich.blank_vanishing(cov, fit.se)
 
         return self._each(single, (len(columns), len(columns)))
 
@@ -284,5 +297,7 @@ def common_fields(
     data, (estimates, fitted, totals) = model.data, solution
     if estimates.special:
         announce(estimates, data.encoding, data.batch_shape)
+    if data.omitted is not None:
+        fitted[data.omitted] = np.nan
     has_offset = data.offset is not None
     return model.link, data.batch_shape, data.encoding, has_offset, estimates, totals, fitted, data

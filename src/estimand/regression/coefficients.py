@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import stdtr, stdtrit
 
 from estimand._core import checks
+from estimand._core.errors import warn
 from estimand._core.results import Interval, Table
 from estimand._core.typing import Data, Floats, Values
 from estimand.regression import hypotheses
@@ -68,8 +69,11 @@ class Coefficients(ABC):
         estimate = np.where(unknown, 0, self.coef) @ matrix.T
         estimate[unknown @ (matrix.T != 0)] = np.nan
         unknown |= np.isnan(np.diagonal(cov, axis1=-2, axis2=-1))
-        spoiled = np.where(unknown @ (matrix.T != 0), np.nan, 0)
         combined = matrix @ np.nan_to_num(cov) @ matrix.T
+        terms = np.vecdot(np.abs(matrix) @ np.abs(np.nan_to_num(cov)), np.abs(matrix))
+        if (lost := np.diagonal(combined, axis1=-2, axis2=-1) < 1e-11 * terms).any():
+            warn("a variance cancels to rounding error, so it is NaN; centre the columns of X")
+        spoiled = np.where(lost | unknown @ (matrix.T != 0), np.nan, 0)
         return estimate, combined + spoiled[..., None] + spoiled[..., None, :]
 
     @cached_property
@@ -134,6 +138,16 @@ class Coefficients(ABC):
         matrix = hypotheses.as_matrix(hypothesis, self.names, self._terms)
         return hypotheses.independent_rows(matrix, value)
 
+    def _wald_distance(self, matrix: Floats, values: Floats, cov: Data) -> Floats:
+        estimate, combined = self._combine(matrix, cov)
+        distance = hypotheses.squared_distance(estimate - values, combined)
+        if (
+            cov is not None
+            and (np.isnan(distance) & np.isfinite(combined).all(axis=(-2, -1))).any()
+        ):
+            warn("the covariance of these restrictions is singular, so the test is NaN")
+        return distance
+
     def wald_test(self, hypothesis: Data, value: Data = 0, *, cov: Data = None) -> LinearTest:
         """Wald's test that ``hypothesis @ coef == value``.
 
@@ -146,8 +160,7 @@ class Coefficients(ABC):
             A covariance of the coefficients to use instead of `cov`, such as a robust one.
         """
         matrix, values = self._restrictions(hypothesis, value)
-        estimate, cov = self._combine(matrix, cov)
-        distance = hypotheses.squared_distance(estimate - values, cov)
+        distance = self._wald_distance(matrix, values, cov)
         distance = np.where(self._testable(), distance, np.nan)
         return LinearTest.from_chi_square(distance, len(matrix), self._wald_df)
 

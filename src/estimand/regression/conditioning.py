@@ -15,7 +15,7 @@ from estimand._core.typing import Flags, Floats, Indices
 from estimand.regression.design import Design
 
 # A residual this small, relative to the terms that cancel in it, is rounding error in the data.
-_ALIASED = 1e-14
+_ALIASED, _ALIASED_IN_SINGLE = 1e-14, 1e-7
 _ROUNDS = 30
 
 
@@ -93,7 +93,9 @@ class _Conditioner:
         self.derived: dict[int, Floats] = {}
         self.null: dict[int, Floats] = {}
         self.spreads = self._spreads(weights)
-        self.sizes = np.hypot(self.spreads, self.centre * np.sqrt(weights.sum()))
+        self.precisions = np.full(raw.size, _ALIASED)
+        self.precisions[raw.single_precision] = _ALIASED_IN_SINGLE
+        self.blur = self.precisions * np.hypot(self.spreads, self.centre * np.sqrt(weights.sum()))
 
     def _centred(self, column: int) -> Floats:
         vector = np.zeros(self.raw.size)
@@ -136,7 +138,7 @@ class _Conditioner:
         """Stand `vector`, brought to about unit size, in for a column, unless it is null."""
         norm = self._norm(vector, self.raw.product(vector))
         self.derived.pop(column, None)
-        if norm <= _ALIASED * (np.abs(vector) @ self.sizes):
+        if norm <= np.abs(vector) @ self.blur:
             self.null[column] = vector / vector[column]
             self.order.remove(column)
         else:
@@ -158,7 +160,7 @@ class _Conditioner:
         gram = design.gram(self.weights)[np.ix_(places, places)]
         if self.penalty is not None:
             gram += to_raw.T @ self.penalty @ to_raw
-        noise = (_ALIASED * (self.sizes @ np.abs(to_raw))) ** 2
+        noise = (self.blur @ np.abs(to_raw)) ** 2
         accepted, factor = _accept(gram, np.maximum(smallest_pivot * np.diag(gram), noise))
         order = list(self.order)
         for suspect in np.flatnonzero(~accepted):
@@ -187,7 +189,7 @@ class _Conditioner:
         vectors[0] += self.centre @ vectors
         terms = np.abs(vectors) * spreads
         total = terms.sum(axis=0)
-        rounding = _ALIASED * (np.abs(self.centre) @ np.abs(vectors))
+        rounding = self.precisions @ (np.abs(centre * vectors) + 8 * terms)
         tolerances = 1e-10 * total + rounding
         negligible = terms <= tolerances
         negligible[columns, np.arange(len(columns))] = False

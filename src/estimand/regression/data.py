@@ -31,6 +31,8 @@ class RegressionData:
     batch_shape: tuple[int, ...]
     # Which of the user's rows remain, if some were dropped as missing.
     kept: Flags | None
+    # In a batch such rows stay, with a frequency of zero; these are they, for each fit.
+    omitted: Flags | None
 
     def pick(self, fit: int) -> "RegressionData":
         """The data of one fit, by its flat index."""
@@ -50,6 +52,7 @@ class RegressionData:
             offset=offset,
             sources=_SINGLE,
             batch_shape=(),
+            omitted=None if self.omitted is None else self.omitted[fit : fit + 1],
         )
 
     def counts(self) -> Floats:
@@ -151,6 +154,9 @@ def prepare(
         sources.reshape(-1, 5),
         batch_shape,
         kept,
+        None
+        if dropped is None or not batch_shape
+        else np.broadcast_to(dropped, (*batch_shape, design.n_rows)).reshape(-1, design.n_rows),
     )
 
 
@@ -204,7 +210,7 @@ def _drop_rows(
         predictors.drop(dropped)
         return {name: values[~dropped] for name, values in vectors.items()}
     # The fits of a batch miss different rows, so these stay in place with a frequency of zero.
-    predictors.drop(np.atleast_2d(dropped))
+    predictors.fill_missing()
     return {
         name: np.where(dropped, family.typical_mean if name == "y" else 0, values)
         for name, values in ({"frequencies": np.ones(1)} | vectors).items()

@@ -1,7 +1,7 @@
 """The design matrix as an interface: products with it, without ever forming it."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 import scipy.sparse
@@ -73,10 +73,24 @@ class Design:
         self.kernel = DesignKernel(n_rows, intercept, blocks, *(indexed or ()))
         self.size, self.n_dense = self.kernel.size, self.kernel.n_dense
         self.centre = np.zeros(self.size) if centre is None else centre
+        # The dense columns whose values were rounded to float32.
+        self.single_precision: list[int] = []
 
     def with_columns(self, blocks: list[Floats], centre: Floats | None = None) -> "Design":
         """The same intercept and indexed columns, around other dense ones."""
-        return Design(self.n_rows, self.intercept, blocks, self.indexed, self.workers, centre)
+        design = Design(self.n_rows, self.intercept, blocks, self.indexed, self.workers, centre)
+        design.single_precision = self.single_precision
+        return design
+
+    def __reduce__(self) -> Any:
+        return Design, (
+            self.n_rows,
+            self.intercept,
+            self.blocks,
+            self.indexed,
+            self.workers,
+            self.centre,
+        )
 
     def pick(self, which: int) -> "Design":
         return self.with_columns([block[which : which + 1] for block in self.blocks])

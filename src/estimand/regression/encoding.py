@@ -87,6 +87,10 @@ class Encoding:
         return [name for names in self.terms.values() for name in names]
 
 
+def _is_single(values: Array) -> bool:
+    return values.dtype.kind == "f" and values.itemsize == 4
+
+
 class Predictors:
     """X as the user gave it, as arrays whose rows can be checked and dropped before encoding."""
 
@@ -97,13 +101,17 @@ class Predictors:
         self.sparse: scipy.sparse.csr_array[np.float64] | None = None
         # A factor is its codes and levels, and a numeric column its values and None.
         self.columns: dict[Any, tuple[Array, list[Any] | None]] = {}
+        # For each numeric column, whether it came in single precision.
+        self.single: list[bool] = []
         if type(X) is np.ndarray or not (self._read_sparse(X) or self._read_frame(X, like)):
-            array = checks.floats("X", X)
+            given = checks.reals("X", X)
+            array = checks.floats("X", given if self.mask is None else X)
             if array.ndim == 0:
                 raise ValueError("X must have a row for each observation, but is a single number")
             self.array = array[:, None] if array.ndim == 1 else array
             self.batch_shape = self.array.shape[:-2]
             self.n_rows, self.n_inputs = self.array.shape[-2:]
+            self.single += [_is_single(given)] * self.n_inputs
             if self.mask is not None:
                 self.mask = np.asarray(self.mask.reshape(self.array.shape).any(axis=-1))
 
@@ -139,10 +147,10 @@ class Predictors:
             if name not in frame.columns:
                 raise ValueError(f"X has no column {name!r}, which the fit used")
             series = frame.get_column(name)
-            self.columns[name] = factorize(series) or (
-                checks.floats(f"column {name!r}", series.to_numpy()),
-                None,
-            )
+            if (column := factorize(series)) is None:
+                given = checks.reals(f"column {name!r}", series.to_numpy())
+                self.single.append(_is_single(given))
+            self.columns[name] = column or (checks.floats("X", given), None)
         self.n_rows, self.n_inputs = len(frame), len(self.columns)
         return True
 
@@ -156,11 +164,22 @@ class Predictors:
             missing |= np.isnan(values) if levels is None else values < 0
         return missing
 
-    def drop(self, rows: Flags) -> None:
-        """Remove rows of a single design; in a batch, zero the missing entries instead."""
-        if self.array is not None and rows.ndim > 1:
+    def fill_missing(self) -> None:
+        """Put ordinary values in place of missing ones, whose rows will count for nothing."""
+        if self.array is not None:
             self.array = np.where(np.isnan(self.array), 0, self.array)
-            return
+        if self.sparse is not None:
+            self.sparse = self.sparse.copy()
+            self.sparse.data[np.isnan(self.sparse.data)] = 0
+        for name, (values, levels) in self.columns.items():
+            filled = (
+                np.where(np.isnan(values), 0, values)
+                if levels is None
+                else np.where(values < 0, values.max(), values)
+            )
+            self.columns[name] = filled, levels
+
+    def drop(self, rows: Flags) -> None:
         if self.array is not None:
             self.array = self.array[~rows]
         if self.sparse is not None:
@@ -214,7 +233,11 @@ class Predictors:
             blocks, indexed = [self.array.reshape(shape)], None
         elif self.sparse is not None:
             blocks, indexed = [self.sparse.toarray()[None]], None
-        return Design(self.n_rows, encoding.intercept, blocks, indexed, workers)
+        design = Design(self.n_rows, encoding.intercept, blocks, indexed, workers)
+        design.single_precision = [
+            j + encoding.intercept for j, flag in enumerate(self.single) if flag
+        ]
+        return design
 
     def _encode_sparse(self, dense: Flags) -> tuple[list[Floats], Indexed | None]:
         matrix = self.sparse

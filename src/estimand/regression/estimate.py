@@ -5,7 +5,9 @@ from enum import StrEnum
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import lapack, solve_triangular
 
+from estimand._core.algebra import gram_root
 from estimand._core.typing import Flags, Floats, Indices
 from estimand.regression.conditioning import Basis, NullSpace
 from estimand.regression.design import Design
@@ -55,6 +57,19 @@ class Estimate:
         spoiled = np.where(limits == 0, 0, np.nan)
         return rows @ self.coef + limits, rows @ self.inverse @ rows.T + spoiled + spoiled[:, None]
 
+    def distance(self, matrix: Floats, values: Floats) -> float:
+        """Wald's squared distance of `combine` from some values, by square roots throughout."""
+        estimates, covariance = self.combine(matrix)
+        active = self.basis.active
+        lower, failed = lapack.dpotrf(self.inverse[np.ix_(active, active)], lower=True)
+        if failed or not np.isfinite(covariance).all() or len(matrix) > len(lower):
+            return np.nan
+        rows = matrix @ self.basis.to_raw[:, active] @ lower
+        upper = gram_root(rows.T)
+        if not (np.diag(upper) > 1e-13 * np.linalg.norm(rows, axis=1)).all():
+            return np.nan
+        return float((solve_triangular(upper, estimates - values, trans="T") ** 2).sum())
+
     @cached_property
     def limits(self) -> Floats:
         """For each raw column: 0 if its coefficient is finite, else an infinity or NaN."""
@@ -84,7 +99,7 @@ class Estimate:
             to_raw = to_raw / scale[:, None]
             scaled = to_raw @ matrix @ to_raw.T
             scaled = (scaled + scaled.T) / 2
-            return scale * np.sqrt(np.diag(scaled)), scale[:, None] * scaled * scale
+            return scale * np.sqrt(np.maximum(np.diag(scaled), 0)), scale[:, None] * scaled * scale
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,7 @@
 """Generalized estimating equations, for repeated measurements of subjects."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from estimand.regression.estimate import Estimate, Status
 from estimand.regression.irls import Model
 from estimand.regression.rescue import Rescued, failure
 from estimand.regression.residual_fit import ResidualFit
-from estimand.regression.sandwich import Linearisation
+from estimand.regression.sandwich import Linearisation, blank_vanishing
 from estimand.regression.solving import solve, solve_each
 from estimand.regression.workspace import Workspace
 
@@ -58,6 +59,20 @@ class GEEFit(ResidualFit):
     def model_cov(self) -> Floats:
         """The covariance of `coef` if the working correlation is the true one."""
         return np.asarray(self._shaped(self._model_covs))
+
+    @cached_property
+    def cov(self) -> Floats:
+        return blank_vanishing(
+            super().cov, np.sqrt(np.diagonal(self.model_cov, axis1=-2, axis2=-1))
+        )
+
+    @cached_property
+    def se(self) -> Floats:
+        return np.where(np.isnan(np.diagonal(self.cov, axis1=-2, axis2=-1)), np.nan, super().se)
+
+    def _combine(self, matrix: Floats, cov: Data = None) -> tuple[Floats, Floats]:
+        blanked = cov is None and (np.isnan(self.se) & ~np.isnan(self.coef)).any()
+        return super()._combine(matrix, self.cov if blanked else cov)
 
     @property
     def loglik(self) -> Values:

@@ -1,5 +1,7 @@
 """Model formulas, through formulaic."""
 
+import copy
+import importlib
 import re
 import sys
 import warnings
@@ -34,34 +36,61 @@ class Formula:
     # For each term of a spec, the names of its columns, and the factors that it multiplies.
     terms: dict[str, list[str]]
     factors: dict[str, frozenset[str]]
-    # What the formula calls or reads outside the data.
+    # The levels of each variable that was a factor.
+    levels: dict[str, list[Any]]
+    # What the formula calls or reads outside the data, as it was at the fit.
     context: dict[str, Any]
 
     def __reduce__(self) -> Any:
         context = {
-            name: value
+            name: _Import(value.__name__) if isinstance(value, ModuleType) else value
             for name, value in self.context.items()
-            if not isinstance(value, ModuleType) and "<" not in getattr(value, "__qualname__", "")
+            # Lambdas and local functions cannot be pickled.
+            if "<" not in getattr(value, "__qualname__", "")
         }
-        return type(self), tuple(vars(replace(self, context=context)).values())
+        lost = dict.fromkeys(self.context.keys() - context.keys(), _lost_function)
+        return type(self), tuple(vars(replace(self, context=context | lost)).values())
 
     def columns(self, data: Data) -> Data:
         """X for new data, without the intercept."""
         if self.spec is None:
             return as_frame(data).to_native()
-        frame = _to_pandas(as_frame(data), self.variables)
+        frame = _to_pandas(as_frame(data), self.variables, str(self.spec.formula))
         _require_complete(frame)
-        context = _caller_context(str(self.spec.formula), self.variables) | self.context
+        for name in self.variables:
+            if name in self.levels:
+                unseen = ~frame[name].isin(self.levels[name]).to_numpy()
+                values = frame[name].to_numpy()
+                checks.require(~unseen, f"X[{name!r}]", values, "the fit never saw that level")
+                frame[name] = pd.Categorical(values, self.levels[name])
+            elif isinstance(frame[name].dtype, pd.CategoricalDtype):
+                raise TypeError(f"column {name!r} is a factor, but was numeric in the fit")
         with warnings.catch_warnings():
             # formulaic would encode an unseen level as if it were the reference.
             warnings.simplefilter("error", formulaic.errors.DataMismatchWarning)
             try:
-                matrix = self.spec.get_model_matrix(frame, context=context)
+                matrix = self.spec.update(na_action="raise").get_model_matrix(
+                    frame, context=self.context
+                )
             except formulaic.errors.DataMismatchWarning as mismatch:
                 found = re.search(r"\{.*\}", str(mismatch))
                 levels = found[0] if found else mismatch
                 raise ValueError(f"X has levels that the fit never saw: {levels}") from None
         return matrix.__wrapped__[:, int(self.intercept) :]
+
+
+@dataclass(frozen=True)
+class _Import:
+    """Unpickles as the module of this name."""
+
+    name: str
+
+    def __reduce__(self) -> Any:
+        return importlib.import_module, (self.name,)
+
+
+def _lost_function(*arguments: object, **options: object) -> None:
+    raise ValueError("the formula calls a lambda or local function, which pickling left behind")
 
 
 def as_frame(data: Data) -> "nw.DataFrame[Any]":
@@ -73,8 +102,12 @@ def as_frame(data: Data) -> "nw.DataFrame[Any]":
     return frame
 
 
-def _to_pandas(frame: "nw.DataFrame[Any]", names: list[str]) -> Any:
-    """The same pandas frame whichever library held the data, with factors as categoricals."""
+def _to_pandas(frame: "nw.DataFrame[Any]", names: list[str], text: str = "") -> Any:
+    """The same pandas frame whichever library held the data, with factors as categoricals.
+
+    Numbers become floats, since integer powers overflow and a sum of booleans is their `or`. They
+    stay as they are only where the formula, `text`, uses them as labels or in logic.
+    """
     columns = {}
     for name in names:
         if name not in frame.columns:
@@ -86,9 +119,10 @@ def _to_pandas(frame: "nw.DataFrame[Any]", names: list[str]) -> Any:
             columns[name] = series.to_numpy()
         else:
             values = checks.reals(f"column {name!r}", series.to_numpy())
-            columns[name] = values.astype(
-                np.int64 if values.dtype.kind in "biu" else float, copy=False
-            )
+            uses = re.findall(rf"(C\(\s*)?(?<![\w.]){re.escape(name)}(?!\w)", text)
+            label = values.dtype.kind in "iu" and uses and all(uses)
+            logic = values.dtype.kind == "b" and re.search(r"[&|]|[-+*/(,]\s*~", text)
+            columns[name] = values if label or logic else values.astype(float, copy=False)
     return pd.DataFrame(columns, index=range(len(frame)), copy=False)
 
 
@@ -106,7 +140,11 @@ def _caller_context(text: str, columns: list[str]) -> dict[str, Any]:
     # An unrelated variable named C or scale must not hide the transform of that name.
     reserved = {name for name in formulaic.transforms.TRANSFORMS if not callable(scope.get(name))}
     names = set(re.findall(r"[^\W\d]\w*", text)) - {*columns, *reserved}
-    return {name: scope[name] for name in names if name in scope}
+    found = {name: scope[name] for name in names if name in scope}
+    return {
+        name: copy.deepcopy(value) if isinstance(value, list | dict | np.ndarray) else value
+        for name, value in found.items()
+    }
 
 
 def read(
@@ -121,11 +159,13 @@ def read(
         text + ("" if intercept else " - 1"),
         context={"__formulaic_variables_available__": available},
     )
+    if not all(isinstance(side, formulaic.SimpleFormula) for side in (parsed.lhs, parsed.rhs)):
+        raise ValueError(f"a formula has one part on each side, without '|', unlike {text!r}")
     # formulaic cannot always tell which variables an expression reads, so look for their names.
     used, variables = (
         _mentioned(side, available) for side in ([*parsed.lhs, *parsed.rhs], parsed.rhs)
     )
-    frame = _to_pandas(source, used)
+    frame = _to_pandas(source, used, text)
     vectors = {
         name: _to_pandas(source, [values])[values].to_numpy() if isinstance(values, str) else values
         for name, values in vectors.items()
@@ -134,8 +174,9 @@ def read(
     _require_complete(frame)
 
     context = _caller_context(text, available)
-    options = {"context": context, "na_action": "ignore"}
-    y = parsed.lhs.get_model_matrix(frame, output="numpy", **options).__wrapped__
+    y = parsed.lhs.get_model_matrix(
+        frame, output="numpy", context=context, na_action="ignore"
+    ).__wrapped__
     if y.shape[1] != 1 or (
         len(parsed.lhs) == 1
         and isinstance(frame.dtypes.get(str(parsed.lhs[0])), pd.CategoricalDtype)
@@ -146,17 +187,27 @@ def read(
     intercept = len(terms) < len(parsed.rhs)
     if all(len(term.factors) == 1 and term.factors[0].expr in available for term in terms):
         variables = [term.factors[0].expr for term in terms]
-        return Formula(variables, intercept, None, {}, {}, {}), frame[variables], vectors, kept
+        return Formula(variables, intercept, None, {}, {}, {}, {}), frame[variables], vectors, kept
 
-    categorical = "C(" in text or any(isinstance(t, pd.CategoricalDtype) for t in frame.dtypes)
+    levels = {name: frame[name].cat.categories.tolist() for name in frame.select_dtypes("category")}
+    # Transforms can make missing values of their own, such as a value outside the bins of a cut.
+    undefined: set[int] = set()
     matrix = parsed.rhs.get_model_matrix(
-        frame, output="sparse" if categorical else "numpy", **options
+        frame,
+        output="sparse" if levels or "C(" in text else "numpy",
+        context=context,
+        na_action="drop" if omit else "raise",
+        drop_rows=undefined,
     )
+    if undefined and kept is not None:
+        defined = ~np.isin(np.arange(len(frame)), list(undefined))
+        vectors = {name: v[defined] if np.ndim(v) else v for name, v in vectors.items()}
+        kept[kept] = defined
     spec = matrix.model_spec
     names = [name.replace("[T.", "[") for name in spec.column_names]
     columns = {str(term): [names[j] for j in spec.term_indices[term]] for term in terms}
     factors = {str(term): frozenset(map(str, term.factors)) for term in terms}
-    formula = Formula(variables, intercept, spec, columns, factors, context)
+    formula = Formula(variables, intercept, spec, columns, factors, levels, context)
     return formula, matrix.__wrapped__[:, int(intercept) :], vectors, kept
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import chdtrc, chdtri, fdtrc, fdtri
 
 from estimand._core import checks
+from estimand._core.errors import warn
 from estimand._core.results import Interval, TestResult
 from estimand._core.typing import Data, Floats, Values
 
@@ -79,7 +80,10 @@ class Ellipsoid:
         points = checks.floats("points", points)
         if points.shape[-1:] != self.centre.shape[-1:]:
             raise ValueError(f"points need {self.centre.shape[-1]} coordinates, not {points.shape}")
-        return (squared_distance(points - self.centre, self.cov) <= self.threshold)[()]
+        distances = squared_distance(points - self.centre, self.cov)
+        if np.isnan(distances).any():
+            warn("an ellipsoid is undefined or flat to rounding error, and then contains nothing")
+        return (distances <= self.threshold)[()]
 
     @property
     def axes(self) -> Floats:
@@ -90,14 +94,14 @@ class Ellipsoid:
 
 
 def squared_distance(difference: Floats, cov: Floats) -> Floats:
-    """Mahalanobis's; NaN where `cov` is undefined or singular to working precision."""
+    """Mahalanobis's; NaN where `cov` is undefined, or too near singular for six digits."""
     with np.errstate(all="ignore"):
         scale = np.sqrt(np.diagonal(cov, axis1=-2, axis2=-1))
         correlation = cov / scale[..., None] / scale[..., None, :]
         sound = np.isfinite(correlation).all(axis=(-2, -1), keepdims=True)
         variances, directions = np.linalg.eigh(np.where(sound, correlation, 0))
         components = ((difference / scale)[..., None, :] @ directions)[..., 0, :]
-        return np.asarray((components**2 / np.where(variances > 1e-14, variances, np.nan)).sum(-1))
+        return np.asarray((components**2 / np.where(variances > 1e-10, variances, np.nan)).sum(-1))
 
 
 def as_matrix(hypothesis: Data, names: list[str], terms: dict[str, list[str]]) -> Floats:

@@ -137,8 +137,8 @@ def median_scale(residuals: Floats, counts: Floats) -> float:
     return float(quantile(np.abs(residuals), 0.5, frequencies=frequencies) / ndtri(0.75))
 
 
-def settle_scale(scale_after: Callable[[float], float], scale: float) -> float:
-    """The scale that a fit reproduces from its own residuals; 0 if it shrinks without limit."""
+def settle_scale(scale_after: Callable[[float], float], scale: float, floor: float) -> float:
+    """The scale that a fit reproduces from its own residuals; 0 if it shrinks below `floor`."""
     known: dict[float, float] = {}
 
     def drift(log_scale: float) -> float:
@@ -148,13 +148,13 @@ def settle_scale(scale_after: Callable[[float], float], scale: float) -> float:
             )
         return known[log_scale]
 
-    near = start = np.log(scale)
+    near = np.log(scale)
     step = np.clip(1.5 * drift(near), -1, 1)
     if step == 0:
         return scale
     while drift(near + step) * step > 0:
         near, step = near + step, np.clip(2 * step, -1, 1)
-        if abs(near - start) > 35:
+        if np.exp(near) < floor:
             return 0.0
     return float(np.exp(brentq(drift, near, near + step, xtol=1e-11)))
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from estimand._core import checks
 from estimand._core.errors import ConvergenceError, warn
-from estimand._core.typing import Data, Floats
+from estimand._core.typing import Data, Flags, Floats
 from estimand.families import Family, Gaussian, Identity, Link, as_family, as_link
 from estimand.regression import losses
 from estimand.regression.curve import Curve, CurveData
@@ -154,6 +154,7 @@ def _fit(
     if loss is None:
         found = data.solver(curve, family, link, None, 1).solve(first)
         _, score, information = data.terms(family, link, None, 1)(found.values)
+        _require_interior(found, score, information, np.isin(data.y, family.mean_range))
         pearson = (score[information > 0] ** 2 / information[information > 0]).sum()
         variance = dispersion = 1.0
         if family.estimates_dispersion:
@@ -181,6 +182,17 @@ def _fit(
     )
 
 
+def _require_interior(found: CurveMinimum, score: Floats, information: Floats, edge: Flags) -> None:
+    """Near a limit the gradient vanishes, but a step would still remove a row's residual."""
+    basis = whitening(found.jacobian, information)
+    moves = found.jacobian @ (basis @ (score @ found.jacobian @ basis))
+    if (running := edge & (information * np.abs(moves) > 0.1 * np.abs(score))).any():
+        raise ConvergenceError(
+            f"no finite, interior estimate exists: the mean of row {running.argmax()} runs to the "
+            "end of its range, as under separation"
+        )
+
+
 def _under_loss(
     curve: Curve, data: CurveData, start: Floats, loss: Loss, scale: float | None
 ) -> tuple[CurveMinimum, float]:
@@ -198,7 +210,10 @@ def _under_loss(
             found = data.solver(curve, Gaussian(), Identity(), stage, value).solve(found.coef)
             return current_scale()
 
-        settled = scale or (current_scale() and losses.settle_scale(scale_after, current_scale()))
+        settled = scale or (
+            current_scale()
+            and losses.settle_scale(scale_after, current_scale(), 1e-12 * current_scale())
+        )
         if not settled:
             raise ConvergenceError("most rows can be fitted exactly, so the scale is 0; give one")
         scale_after(settled)

@@ -160,7 +160,8 @@ class NonlinearFit(Coefficients):
         if cluster is not None:
             groups = group_codes("cluster", cluster, len(values), data.kept)
         matrix, undefined = sandwich.covariance(parts, self.rank, kind, groups)
-        return sandwich.blank_undefined(basis @ matrix @ basis.T, bread, undefined, basis)
+        cov = sandwich.blank_undefined(basis @ matrix @ basis.T, bread, undefined, basis)
+        return sandwich.blank_vanishing(cov, self.se)
 
     def _profile_interval(self, confidence_level: float) -> Interval:
         if self.loss is not None:

@@ -75,9 +75,10 @@ def _bandwidth(residuals: Floats, data: RegressionData, q: float) -> float:
         width /= 2
     frequencies = None if (counts == 1).all() else counts
     low, high = quantile(residuals, [0.25, 0.75], frequencies=frequencies)
-    deviation = np.sqrt(counts @ (residuals - counts @ residuals / n) ** 2 / max(n - 1, 1))
-    noise = 1e-14 * np.abs(data.y[0, counts > 0]).max()
-    spreads = [spread for spread in (deviation, (high - low) / 1.34) if spread > noise]
+    with np.errstate(over="ignore", invalid="ignore"):
+        deviation = np.sqrt(counts @ (residuals - counts @ residuals / n) ** 2 / max(n - 1, 1))
+    noise = residual_fit.rounding_level(data.y[0, counts > 0])
+    spreads = [spread for spread in (deviation, (high - low) / 1.34) if noise < spread < np.inf]
     return float((ndtri(q + width) - ndtri(q - width)) * min(spreads, default=np.nan))
 
 

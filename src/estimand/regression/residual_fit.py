@@ -33,6 +33,12 @@ def new_totals(model: Model) -> Array:
     return np.array([record], dtype=TOTALS)[0]  # type: ignore[no-any-return]
 
 
+def rounding_level(values: Floats) -> float:
+    """Below this a residual is zero. An outlier does not raise it, nor many zeros lower it."""
+    sizes = np.abs(values[values != 0])
+    return 1e-13 * float(np.median(sizes[:: 1 + len(sizes) // 999])) if len(sizes) else 0.0
+
+
 def invert_active(matrix: Floats, free: Floats) -> Floats:
     """The inverse within the span of the columns of `free`."""
     return np.asarray(free @ np.linalg.inv(free.T @ matrix @ free) @ free.T)

@@ -77,7 +77,7 @@ class _Descent:
     def __init__(self, space: Workspace, loss: Loss) -> None:
         self.space, self.loss, self.data = space, loss, space.model.data
         self.roots, self.counts = _root_weights(self.data), self.data.counts()
-        self.size = (self.roots * np.abs(self.data.y[0]))[self.counts > 0]
+        self.noise = residual_fit.rounding_level((self.roots * self.data.y[0])[self.counts > 0])
         # Median regression resists outliers at any scale, which a loss that is not convex needs.
         self.coef = least_check_loss(space, self.counts * self.roots, 0.5)
 
@@ -108,10 +108,10 @@ class _Descent:
     def settle(self) -> float:
         """Estimate the scale along with the coefficients; 0 if most rows are fitted exactly."""
         start, residuals = self.coef, np.abs(self.residuals(self.coef))
-        exact = residuals <= 1e-13 * np.median(self.size)
-        if self.counts[exact].sum() > self.counts.sum() / 2:
+        if self.counts[residuals <= self.noise].sum() > self.counts.sum() / 2:
             return 0.0
-        scale = losses.settle_scale(self.scale_after, losses.median_scale(residuals, self.counts))
+        first = losses.median_scale(residuals, self.counts)
+        scale = losses.settle_scale(self.scale_after, first, max(1e-7 * first, self.noise))
         if scale == 0:
             self.coef = start
         return scale

@@ -100,3 +100,11 @@ def blank_undefined(cov: Floats, bread: Floats, undefined: Floats, to_raw: Float
         "residual, so their HC2 and HC3 variances are NaN"
     )
     return np.where(touched | touched[:, None], np.nan, cov)
+
+
+def blank_vanishing(cov: Floats, model_se: Floats) -> Floats:
+    """Put NaN for the variances that are only rounding error, beside those of the model."""
+    vanishing = np.sqrt(np.abs(np.diagonal(cov, axis1=-2, axis2=-1))) < 1e-7 * model_se
+    if vanishing.any():
+        warn("some coefficients have NaN variances, since their residuals vanish or cancel")
+    return np.where(vanishing[..., None] | vanishing[..., None, :], np.nan, cov)

@@ -62,6 +62,9 @@ class Workspace:
         self.design = basis.design(model.data.design) if design is None else design
         self.penalty = basis.penalty(model.penalty)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_fitter"}
+
     @cached_property
     def _fitter(self) -> Any:
         return self.model.fitter(self.design, self.basis.active, None)

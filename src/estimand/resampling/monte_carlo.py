@@ -108,9 +108,7 @@ def monte_carlo_test(
             drawn = []
             for sampler, array, seed in zip(samplers, samples.arrays, seeds, strict=True):
                 size = (some.stop - some.start, array.shape[-1])
-                drawn.append(checks.reals("the value of rvs", sampler(size=size, **seed)))
-                if drawn[-1].ndim < 2 or (len(drawn[-1]), drawn[-1].shape[-1]) != size:
-                    raise ValueError(f"rvs gave shape {drawn[-1].shape} for size={size}")
+                drawn.append(_draw(sampler, size, seed))
             values = chosen._evaluate(samples.like(drawn))
             # As in SciPy, a vectorised function may also put the resamples first.
             return values if values.shape == (*own, size[0]) else values.T
@@ -126,3 +124,19 @@ def monte_carlo_test(
         null, observed, tolerance, count, exact = given.solve(simulate)
     given.report_undefined(observed)
     return ResamplingTestResult._of(null, observed, tolerance, count, exact, alternative)
+
+
+def _draw(sampler: Callable[..., Any], size: tuple[int, int], seed: dict[str, Any]) -> Array:
+    try:
+        drawn = checks.reals("the value of rvs", sampler(size=size, **seed))
+    except TypeError as error:
+        # Methods of a Generator and SciPy's rvs(**kwds) have no signature that would tell.
+        if seed and "random_state" in str(error):
+            raise TypeError(
+                "rng cannot seed rvs, which takes neither rng nor random_state; if rvs has a "
+                "generator of its own, leave rng out"
+            ) from error
+        raise
+    if drawn.ndim < 2 or (len(drawn), drawn.shape[-1]) != size:
+        raise ValueError(f"rvs gave shape {drawn.shape} for size={size}")
+    return drawn

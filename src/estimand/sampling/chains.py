@@ -66,7 +66,7 @@ class Chains:
         """Means with their Monte Carlo errors, equal-tailed intervals and diagnostics."""
         tail = (1 - checks.confidence_level(confidence_level)) / 2
         low, high = quantile(self.draws, [tail, 1 - tail], axis=(0, 1))
-        sd = self.draws.std(axis=(0, 1), ddof=1)
+        sd = self.draws.std(axis=(0, 1), ddof=int(self.draws[..., 0].size > 1))
         columns = {
             "mean": self.draws.mean(axis=(0, 1)),
             "sd": sd,

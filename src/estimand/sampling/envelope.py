@@ -63,8 +63,8 @@ class Envelope:
             raise ValueError("the density is zero wherever the proposal fell; they must overlap")
         if best > ratios.max() + np.log(1e3):
             raise ValueError(
-                f"the density is far above the proposal at {point}, where the proposal hardly ever "
-                "falls, and their ratio may have no bound; use a proposal with heavier tails"
+                f"the density has its largest ratio at {point}, where the proposal hardly ever "
+                "falls; use a proposal that is closer to it, or has heavier tails"
             )
         return best + 1e-3
 

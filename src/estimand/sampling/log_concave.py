@@ -51,6 +51,9 @@ def _trim(nodes: Floats, values: Floats) -> tuple[Floats, Floats]:
     first, last = inside[0], inside[-1]
     if first == 0 or last == len(nodes) - 1:
         raise ValueError(f"the density does not fall off as a log-concave one must; {_ADVICE}")
+    if len(inside) <= last - first:
+        point = nodes[first + values[first:last].argmin()]
+        raise ValueError(f"the density is not log-concave near {point}; {_ADVICE}")
     # One more node on each side keeps a secant that bounds the outermost cells.
     first -= first > 1 and values[first - 1] > -np.inf
     last += last < len(nodes) - 2 and values[last + 1] > -np.inf
