@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from estimand.regression import glm
     from estimand.resampling import bootstrap
     from estimand.sampling import accept_reject, ess, metropolis_hastings, rhat
-    from estimand.smoothing import smoothing_spline
+    from estimand.smoothing import regression_spline, smoothing_spline
 
 __all__ = [
     "ConvergenceError",
@@ -34,6 +34,7 @@ __all__ = [
     "order_statistics",
     "quantile",
     "regression",
+    "regression_spline",
     "resampling",
     "rhat",
     "sampling",
@@ -50,7 +51,7 @@ _SUBJECTS = {
     "regression": ["glm"],
     "resampling": ["bootstrap"],
     "sampling": ["accept_reject", "ess", "metropolis_hastings", "rhat"],
-    "smoothing": ["smoothing_spline"],
+    "smoothing": ["regression_spline", "smoothing_spline"],
 }
 
 if TYPE_CHECKING:

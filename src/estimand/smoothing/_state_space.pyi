@@ -1,36 +1,37 @@
+from enum import IntEnum
+
 from typing_extensions import disjoint_base
 
 from estimand._core.typing import Floats, Indices
 
 LANES: int
-KNOTS_PER_STATE: int
-STATE_SIZE: int
+
+class Output(IntEnum):
+    TOTALS = 0
+    LEAVE_ONE_OUT = 1
+    FITTED = 2
+    FORCES = 3
+    VARIANCES = 4
+    DERIVATIVES = 5
+    LIKELIHOOD = 6
 
 @disjoint_base
-class Series:
+class Sweep:
     def __init__(
         self,
+        order: int,
         x: Floats,
-        y: Floats,
-        weights: Floats | None,
         x_scale: float,
-        y_centre: float,
-        y_scale: float,
-    ) -> None: ...
-    def filter(self, noise: Floats, direction: int, count: int, states: Floats) -> None: ...
-    def smooth(
-        self,
+        y: Floats,
+        centres: Floats,
+        units: Floats,
+        weights: Floats | None,
+        rows: Indices,
         noise: Floats,
-        direction: int,
-        count: int,
-        states: Floats,
-        arriving: Floats,
+        output: Output,
         totals: Floats,
-        knots: Floats | None = None,
-        order: Indices | None = None,
-        fitted: Floats | None = None,
+        out: Floats | None,
+        places: Indices | None,
     ) -> None: ...
-
-def interpolate(
-    x: Floats, knots: Floats, x_scale: float, t: Floats, counts: Indices, out: Floats
-) -> None: ...
+    def workspace_shape(self) -> tuple[int, int, int]: ...
+    def run(self, start: int, stop: int, stage: int, stages: int, states: Floats) -> None: ...

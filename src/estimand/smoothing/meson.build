@@ -1,1 +1,1 @@
-vector_kernels += ['smoothing/_state_space']
+vector_kernels += ['smoothing/_cells', 'smoothing/_penalised', 'smoothing/_state_space']

@@ -1,83 +1,191 @@
-"""Choice of the smoothing parameter by generalized cross-validation."""
+"""Choice of the smoothing parameter, for any linear smoother and a batch of responses.
+
+All of it works on the logarithm of lam, in the smoother's own units.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from estimand._core import checks
 from estimand._core.progress import Progress
-from estimand._core.typing import Floats
-from estimand.smoothing.smoother import SMALLEST_LAM, Scores, Smoother
+from estimand._core.typing import Flags, Floats, Indices
 
-# Of log lam. The edf grows as the fourth root of 1 / lam, so by a quarter at each step.
-_STEP = 0.9
 _BATCH = 16
+# Scores below this are rounding error, for responses of size 1.
+_FLOOR = 1e-28
 
 
-def by_gcv(smoother: Smoother, progress: bool) -> float:
-    """GCV's best local minimum with edf <= n/2 if there is one, else its global minimum.
+class Scores(NamedTuple):
+    """For each row and lam: the logarithm of the criterion, edf, and n - edf."""
 
-    The global minimum nearly interpolates in about a tenth of small noisy samples. It is still
-    taken where its gain is far beyond what noise could give, as for a wiggly noise-free curve.
-    """
-    x = smoother.weighted_x
-    n_distinct = 1 + np.count_nonzero(x[1:] != x[:-1])
-    top = np.log(1e3 * smoother.n)
-    if n_distinct == 2:
-        return float(np.exp(top))
-    logs, scores = np.empty(0), Scores(*np.empty((3, 0)))
-    with Progress("GCV", None, progress) as bar:
-        while True:
-            more = top - _STEP * np.arange(len(logs), len(logs) + _BATCH)
+    value: Floats
+    edf: Floats
+    residual_df: Floats
+
+
+class LinearSmoother(Protocol):
+    @property
+    def order(self) -> int: ...
+    @property
+    def n(self) -> int: ...
+    @property
+    def largest_edf(self) -> int: ...
+    @property
+    def log_range(self) -> tuple[float, float]: ...
+
+    def scores(
+        self, criterion: str, rows: Indices, logs: Floats, dispersion: float | None = None
+    ) -> Scores:
+        """The scores of response ``rows[i]`` along the evenly spaced ``logs[i]``."""
+
+
+def check_request(lam: Any, edf: Any) -> tuple[float | None, float | None]:
+    if lam is not None and edf is not None:
+        raise ValueError("give lam or edf, not both; lam=None leaves it to edf")
+    if lam is not None and (lam := checks.number("lam", lam)) < 0:
+        raise ValueError(f"lam must be at least 0, not {lam}")
+    return lam, None if edf is None else checks.number("edf", edf)
+
+
+def grid_step(order: int) -> float:
+    """The edf grows as the (2 order)-th root of 1 / lam, so by a quarter at each step."""
+    return 0.45 * max(order, 1)
+
+
+def gcv(squares: Floats, edf: Floats, residual_df: Floats) -> Floats:
+    df = np.where(residual_df > 0, residual_df, np.nan)
+    return np.asarray((edf + residual_df) * squares / df / df)
+
+
+def validation_scores(
+    squares: Floats, edf: Floats, residual_df: Floats, held_out: Floats | None = None
+) -> Scores:
+    """GCV, or leave-one-out if its sum of squares is given."""
+    score = gcv(squares, edf, residual_df) if held_out is None else held_out / (edf + residual_df)
+    return Scores(np.log(np.maximum(score, _FLOOR)), edf, residual_df)
+
+
+def restricted_value(
+    penalised: Floats, logdet: Floats, df: int, dispersion: float | None
+) -> Floats:
+    """Minus twice the restricted log-likelihood over its degrees of freedom, up to a constant."""
+    if dispersion is None:
+        return np.asarray(np.log(np.maximum(penalised / df, _FLOOR)) + logdet / df)
+    return np.asarray((penalised / dispersion + logdet) / df)
+
+
+def restricted_scores(
+    penalised: Floats, logdet: Floats, logs: Floats, n: int, order: int, dispersion: float | None
+) -> Scores:
+    """The slope of the log determinant gives the edf, well enough to tell where a scan ends."""
+    edf = order - np.gradient(logdet, logs[0, 1] - logs[0, 0], axis=1)
+    return Scores(restricted_value(penalised, logdet, n - order, dispersion), edf, n - edf)
+
+
+def by_criterion(
+    smoother: LinearSmoother,
+    criterion: str,
+    n_rows: int,
+    progress: bool,
+    dispersion: float | None = None,
+    refine: bool = True,
+) -> Floats:
+    """Scan from the polynomial towards interpolation, then refine each row's best minima."""
+    (bottom, top), step = smoother.log_range, grid_step(smoother.order)
+    chosen, least = np.full(n_rows, top), np.full(n_rows, np.inf)
+    if smoother.largest_edf <= smoother.order:
+        return chosen
+    rows, logs, scores = np.arange(n_rows), np.empty(0), Scores(*np.empty((3, n_rows, 0)))
+    with Progress(criterion.upper(), None, progress) as bar:
+        while len(rows):
+            more = top - step * np.arange(len(logs), len(logs) + _BATCH)
             logs = np.append(logs, more)
-            scores = Scores(*np.hstack([scores, smoother.scores(np.exp(more))]))
+            found = smoother.scores(criterion, rows, np.tile(more, (len(rows), 1)), dispersion)
+            scores = Scores(*np.concatenate([scores, found], axis=2))
             bar.advance(_BATCH)
-            if scores.squares[0] < 1e-28 * smoother.n:
-                return float(np.exp(top))  # the data lie on a line
-            unfitted = n_distinct - scores.edf[-1]
-            complete = unfitted < 1e-4 or logs[-1] < np.log(SMALLEST_LAM)
-            if complete or (unfitted < n_distinct / 4 and scores.edf[-1] > smoother.n / 2):
-                candidates = _candidates(scores, smoother.n, complete)
-                if len(candidates):
-                    break
-        refined = [_refine(smoother, logs, scores.gcv, index) for index in candidates]
-    return float(np.exp(min(refined)[1]))
+            unfitted = smoother.largest_edf - scores.edf[0, -1]
+            complete = unfitted < 1e-4 or logs[-1] < bottom
+            rough = unfitted < smoother.largest_edf / 4 and scores.edf[0, -1] > smoother.n / 2
+            if not (complete or rough):
+                continue
+            minima = _eligible_minima(scores, criterion, smoother.n, complete)
+            values = np.where(minima, scores.value, np.inf)
+            best = values.min(axis=1, keepdims=True)
+            close = minima & (values <= best + 0.02 * refine)
+            close &= np.argsort(np.argsort(values, kind="stable")) < 3
+            which, index = np.nonzero(close)
+            centres, value = logs[index], values[which, index]
+            inner = np.flatnonzero((index > 0) & (index < len(logs) - 1))
+            if len(inner):
+                around = scores.value[which[inner, None], index[inner, None] + [1, 0, -1]]
+                width = step
+                for _ in range(2 * refine):
+                    width *= 2 / 9
+                    grid = centres[inner, None] + width * np.arange(-3.5, 4)
+                    finer = smoother.scores(criterion, rows[which[inner]], grid, dispersion).value
+                    finer = np.column_stack([around[:, 0], finer, around[:, 2]])
+                    low, each = np.argmin(finer[:, 1:-1], axis=1), np.arange(len(inner))
+                    centres[inner] = grid[each, low]
+                    around = finer[each[:, None], low[:, None] + [0, 1, 2]]
+                centres[inner] += width * vertex(*around.T)
+                value[inner] = around[:, 1]
+            np.minimum.at(least, rows[which], value)
+            wins = value == least[rows[which]]
+            chosen[rows[which[wins]]] = centres[wins]
+            pending = ~minima.any(axis=1) & ~np.bool_(complete)
+            rows, scores = rows[pending], Scores(*(part[pending] for part in scores))
+    return chosen
 
 
-def _candidates(scores: Scores, n: int, complete: bool) -> list[int]:
-    """Grid points near which the chosen minimum may lie; none if the scan must go on."""
-    gcv = scores.gcv
+def vertex(left: Any, middle: Any, right: Any) -> Any:
+    """Where between -1 and 1 the parabola through values at -1, 0 and 1 is least."""
+    bend = left - 2 * middle + right
+    return np.clip((left - right) / np.where(bend > 0, 2 * bend, np.inf), -1, 1)
+
+
+def _eligible_minima(scores: Scores, criterion: str, n: int, complete: bool) -> Flags:
+    """The grid points near which a row's choice may lie; none if its scan must go on.
+
+    Cross-validation takes a local minimum with edf <= n/2 where it can, since the global one nearly
+    interpolates in about a tenth of small noisy samples. That is overruled by a gain far beyond
+    what noise could give, as for a wiggly noise-free curve.
+    """
+    value = scores.value
     # The margin sends a flat stretch, where rounding decides, to its smoothest end.
-    falls = np.diff(gcv, prepend=np.inf, append=np.inf if complete else 0) < -1e-10 * np.append(
-        gcv, 0
-    )
-    minima = np.flatnonzero(falls[:-1] & ~falls[1:])
-    smooth = minima[scores.edf[minima] <= n / 2]
-    if len(smooth) and not _is_decisive(gcv / gcv[smooth].min(), scores.residual_df):
-        minima = smooth
-    elif not complete:
-        return []
-    best = minima[np.argsort(gcv[minima])[:3]]
-    return [int(index) for index in best if gcv[index] <= 1.02 * gcv[best[0]]]
+    falls = np.ones((len(value), value.shape[1] + 1), dtype=bool)
+    falls[:, 1:-1], falls[:, -1] = value[:, 1:] < value[:, :-1] - 1e-10, not complete
+    minima = falls[:, :-1] & ~falls[:, 1:]
+    preferred = minima if criterion == "reml" else minima & (scores.edf <= n / 2)
+    gain = np.minimum(value - np.where(preferred, value, np.inf).min(axis=1, keepdims=True), 0)
+    if criterion == "reml":
+        overruled = gain[:, -1] < 0
+    else:
+        # A tenth of the variance or less, on enough degrees of freedom that Chernoff's bound for a
+        # chi-square puts the chance of this below 1e-4.
+        log_chance = scores.residual_df / 2 * (np.maximum(gain, -700) + 1 - np.exp(gain))
+        overruled = ((gain < np.log(0.1)) & (log_chance < np.log(1e-4))).any(axis=1)
+    settled = preferred.any(axis=1) & ~overruled
+    return np.asarray(np.where(settled[:, None], preferred, minima & complete))
 
 
-def _is_decisive(ratios: Floats, df: Floats) -> bool:
-    """Whether some fit has a tenth of the variance or less, on enough degrees of freedom that
-    Chernoff's bound for a chi-square puts the chance of this below 1e-4."""
-    with np.errstate(divide="ignore"):
-        log_chance = df / 2 * (np.log(ratios) + 1 - ratios)
-    return bool(((ratios < 0.1) & (log_chance < np.log(1e-4))).any())
+def by_edf(smoother: LinearSmoother, edf_at: Callable[[float], float], target: float) -> float:
+    """The log lam at which the edf is `target`."""
+    from scipy.optimize import brentq
 
-
-def _refine(smoother: Smoother, logs: Floats, gcv: Floats, index: int) -> tuple[float, float]:
-    """The least GCV near a grid point and its log lam: two finer grids, then a parabola."""
-    centre, step = logs[index], _STEP
-    if index in (0, len(logs) - 1):
-        return gcv[index], centre
-    values = gcv[[index + 1, index, index - 1]]
-    for _ in range(2):
-        step *= 2 / 9
-        grid = centre + step * np.arange(-4.5, 5)
-        finer = np.r_[values[0], smoother.scores(np.exp(grid[1:-1])).gcv, values[2]]
-        best = 1 + int(np.argmin(finer[1:-1]))
-        centre, values = grid[best], finer[best - 1 : best + 2]
-    bend = values[0] - 2 * values[1] + values[2]
-    shift = np.clip((values[0] - values[2]) / (2 * bend), -1, 1) if bend > 0 else 0
-    return values[1], centre + step * shift
+    order, largest, (bottom, top) = smoother.order, smoother.largest_edf, smoother.log_range
+    if not order <= target <= largest:
+        raise ValueError(f"edf must lie between {order} and {largest} for these data, not {target}")
+    if target in (order, largest):
+        return np.inf if target == order else -np.inf
+    high = top + 40
+    # Evenly spread x would reach the target well below the first point tried.
+    low = max(top - 7 - 2 * order * np.log(np.pi * target), bottom)
+    while edf_at(low) < target:
+        if low < bottom:
+            raise ValueError(f"no lam gives these data an edf as large as {target}")
+        low, high = low - 4 * grid_step(order), low
+    if edf_at(high) >= target:
+        return high
+    return float(brentq(lambda log: edf_at(log) - target, low, high, xtol=1e-10))

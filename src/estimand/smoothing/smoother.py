@@ -1,115 +1,170 @@
-"""The smoother of one data set, in units where x spans 1 and y and the weights are about 1."""
+"""The smoother of one x, in units where x spans 1 and the responses and weights are about 1."""
 
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from estimand._core import sorting, threads
 from estimand._core.typing import Floats, Indices
-from estimand.smoothing import _state_space
-from estimand.smoothing._state_space import LANES
+from estimand.smoothing import samples
+from estimand.smoothing._state_space import LANES, Output, Sweep
+from estimand.smoothing.selection import Scores, restricted_scores, validation_scores
 
-# In these units a smaller lam interpolates to the last digit, and its square does not underflow.
-SMALLEST_LAM = 1e-100
-_THREADED_KNOTS = 20_000
+# In these units a smaller lam interpolates to the last digit, and its cube does not underflow.
+SMALLEST_LAM = 1e-90
+_KNOTS_PER_TASK = 20_000
+_WIDTHS = {Output.FITTED: 1, Output.FORCES: 2, Output.VARIANCES: 1}
 
 
-class Scores(NamedTuple):
-    """For each lam: the residual sum of squares, edf, and n - edf without cancellation."""
+@dataclass(frozen=True, eq=False)
+class Smoother:
+    """x is sorted, and ``places[i]`` is the input row of its i-th value. y has a row for each
+    response, which the kernel centres and scales as it reads."""
 
-    squares: Floats
-    edf: Floats
-    residual_df: Floats
+    order: int
+    x: Floats
+    y: Floats
+    weights: Floats | None
+    places: Indices | None
+    x_unit: float
+    weight_unit: float
+    centres: Floats
+    units: Floats
+    workers: int | None
+
+    @cached_property
+    def weighted_x(self) -> Floats:
+        return self.x if self.weights is None else self.x[self.weights > 0]
 
     @property
-    def gcv(self) -> Floats:
-        n = self.edf + self.residual_df
-        df = np.where(self.residual_df > 0, self.residual_df, np.nan)
-        return np.asarray(n * self.squares / df**2)
+    def n(self) -> int:
+        return len(self.weighted_x)
 
+    @cached_property
+    def largest_edf(self) -> int:
+        return 1 + int(np.count_nonzero(self.weighted_x[1:] != self.weighted_x[:-1]))
 
-class Smoother:
-    def __init__(self, x: Floats, y: Floats, weights: Floats | None, workers: int | None) -> None:
-        self.workers = workers
-        self.order: Indices | None = None
-        if (x[1:16] >= x[:-1][:15]).all() and (x[1:] >= x[:-1]).all():
-            self.x = x.copy()
+    @property
+    def log_range(self) -> tuple[float, float]:
+        return float(np.log(SMALLEST_LAM)), float(np.log(1e3 * self.n))
+
+    @property
+    def log_lam_unit(self) -> float:
+        return float(np.log(self.weight_unit) + (2 * self.order - 1) * np.log(self.x_unit))
+
+    def sweep(self, rows: Indices, lams: Floats, output: Output, out: Floats | None = None) -> Any:
+        """The kernel's totals for each pair of a row and a lam."""
+        n, n_groups = len(self.x), -(-len(rows) // LANES)
+        totals = np.zeros((2, 4, n_groups * LANES))
+        sweep = Sweep(
+            *(self.order, self.x, 1 / self.x_unit, self.y, self.centres, self.units, self.weights),
+            *(rows, 1 / np.maximum(lams, SMALLEST_LAM), output, totals, out),
+            self.places if output in _WIDTHS else None,
+        )
+        shape, stages = sweep.workspace_shape(), 1 if output == Output.LIKELIHOOD else 4
+        if stages > 1 and n >= _KNOTS_PER_TASK * (1 if n_groups == 1 else 50):
+            states = np.empty(shape)
+
+            def run_stage(place: tuple[int, int]) -> None:
+                sweep.run(place[0], place[0] + 1, place[1], 1, states)
+
+            for group in range(n_groups):
+                for stage in (0, 2):
+                    threads.run(run_stage, [(group, stage), (group, stage + 1)], self.workers)
         else:
-            self.x, self.order = sorting.sort_with_order(x, workers)
-            y, weights = self._in_order(y), None if weights is None else self._in_order(weights)
-
-        self.weighted_x, self.weight_unit = self.x, 1.0
-        if weights is not None and weights.any():
-            y = np.where(weights > 0, y, y[np.argmax(weights)])
-            self.weighted_x, largest = self.x[weights > 0], weights.max()
-            self.weight_unit = float(largest * ((weights / largest).sum() / len(self.weighted_x)))
-            weights = weights / self.weight_unit
-        elif weights is not None:
-            self.weighted_x = self.x[:0]
-        self.n = len(self.weighted_x)
-        if self.n == 0 or self.weighted_x[0] == self.weighted_x[-1]:
-            raise ValueError(
-                "a cubic smoothing spline needs at least 2 distinct x with positive weight, "
-                f"but there {'is 1' if self.n else 'are none'}"
+            threads.run(
+                lambda groups: sweep.run(groups.start, groups.stop, 0, stages, np.empty(shape)),
+                threads.split(n_groups, 4000 // n if n_groups < 100 else _KNOTS_PER_TASK // n),
+                self.workers,
             )
-        self.x_unit = float(self.weighted_x[-1] - self.weighted_x[0])
-        self.y_centre = float(sorting.sorted_subsample(y, 9)[4])
-        self.y_unit = float(max(y.max() - self.y_centre, self.y_centre - y.min())) or 1.0
-        self._series = _state_space.Series(
-            self.x, y, weights, 1 / self.x_unit, self.y_centre, 1 / self.y_unit
-        )
+        return (totals[0] + totals[1])[:, : len(rows)]
 
-    def _in_order(self, values: Floats) -> Floats:
-        out, order = np.empty(len(values)), np.asarray(self.order)
-        threads.run(
-            lambda chunk: values.take(order[chunk], out=out[chunk], mode="clip"),
-            sorting.chunks_of(len(values)),
-            self.workers,
-        )
+    def solve(self, lams: Floats, output: Output) -> tuple[Floats, Floats]:
+        """The output and the totals of every response, each with its own lam."""
+        out = np.empty((*self.y.shape, _WIDTHS.get(output, 4 * self.order)))
+        return out, self.sweep(np.arange(len(lams)), lams, output, out)
+
+    def edf(self, log_lam: float) -> float:
+        return float(self.sweep(np.zeros(1, np.intp), np.exp([log_lam]), Output.TOTALS)[1, 0])
+
+    def scores(
+        self, criterion: str, rows: Indices, logs: Floats, dispersion: float | None = None
+    ) -> Scores:
+        outputs = {"gcv": Output.TOTALS, "loo": Output.LEAVE_ONE_OUT, "reml": Output.LIKELIHOOD}
+        totals = self.sweep(rows.repeat(logs.shape[1]), np.exp(logs.ravel()), outputs[criterion])
+        totals = totals.reshape(4, *logs.shape)
+        if criterion != "reml":
+            squares, edf, residual_df, held_out = totals
+            return validation_scores(
+                squares, edf, residual_df, held_out if criterion == "loo" else None
+            )
+        squares = totals[0] + self._first_scatter[rows, None]
+        return restricted_scores(squares, totals[1], logs, self.n, self.order, dispersion)
+
+    @cached_property
+    def _first_scatter(self) -> Floats:
+        """The sum of squares within the first order - 1 distinct x, which the filter skips."""
+        scatter, start = np.zeros(len(self.y)), 0
+        for _ in range(self.order - 1):
+            value = self.weighted_x[start]
+            start = int(np.searchsorted(self.weighted_x, value, side="right"))
+            tied = slice(np.searchsorted(self.x, value), np.searchsorted(self.x, value, "right"))
+            y = (self.y[:, tied] - self.centres[:, None]) / self.units[:, None]
+            weights = np.ones(y.shape[1]) if self.weights is None else self.weights[tied]
+            means = (y * weights).sum(axis=1, keepdims=True) / weights.sum()
+            scatter += ((y - means) ** 2 * weights).sum(axis=1)
+        return scatter
+
+    def variances(self, lams: Floats, t: Floats) -> Floats:
+        """For unit dispersion, at finite points that join the knots with no weight."""
+        distinct, inverse = np.unique(lams, return_inverse=True)
+        x, places = sorting.sort_with_order(np.append(self.x, t), self.workers)
+        weights = np.zeros(len(x))
+        weights[: len(self.x)] = 1 if self.weights is None else self.weights
+        joined = replace(self, x=x, y=np.zeros((1, len(x))), weights=weights[places], places=places)
+        out = np.empty((len(distinct), len(x), 1))
+        joined.sweep(np.zeros(len(distinct), np.intp), distinct, Output.VARIANCES, out)
+        return np.asarray(out[inverse, len(self.x) :, 0])
+
+    def in_input_order(self, values: Floats) -> Floats:
+        if self.places is None:
+            return values
+        out = np.empty_like(values)
+        out[..., self.places] = values
         return out
 
-    def to_scaled(self, lam: float) -> float:
-        return lam / self.x_unit / self.weight_unit / self.x_unit / self.x_unit
 
-    def from_scaled(self, lam: float) -> float:
-        return lam * self.x_unit * self.weight_unit * self.x_unit * self.x_unit
+def in_order(values: Floats, places: Indices | None, workers: int | None) -> Floats:
+    """A copy, with the last axis in the given order."""
+    out = np.empty(values.shape)
 
-    def _sweep(self, lams: Floats, knots: Floats | None, fitted: Floats | None) -> Floats:
-        """Up to LANES values of lam. Each half of the knots is a task."""
-        n = len(self.x)
-        noise = 1 / np.maximum(np.resize(lams, LANES), SMALLEST_LAM)
-        halves = [(1, n // 2), (-1, n - n // 2)]
-        n_states = n // 2 // _state_space.KNOTS_PER_STATE + 2
-        states, totals = np.empty((2, n_states, _state_space.STATE_SIZE)), np.empty((2, 3, LANES))
-        order = None if knots is None else self.order
-
-        def filter_half(i: int) -> None:
-            self._series.filter(noise, *halves[i], states[i])
-
-        def smooth_half(i: int) -> None:
-            self._series.smooth(
-                noise, *halves[i], states[i], states[1 - i, -1], totals[i], knots, order, fitted
-            )
-
-        for phase in (filter_half, smooth_half):
-            if n < _THREADED_KNOTS:
-                phase(0)
-                phase(1)
-            else:
-                threads.run(phase, range(2), self.workers)
-        return np.asarray(totals[0] + totals[1])[:, : len(lams)]
-
-    def scores(self, lams: Floats) -> Scores:
-        groups = [lams[group] for group in threads.split(len(lams), LANES)]
-        # Long sweeps are threaded inside, short ones across groups, and the shortest not at all.
-        workers = self.workers if len(self.x) > 2000 else 1
-        if len(self.x) >= _THREADED_KNOTS * 50:
-            parts = [self._sweep(group, None, None) for group in groups]
+    def copy(chunk: slice) -> None:
+        if places is None:
+            out[..., chunk] = values[..., chunk]
         else:
-            parts = threads.run(lambda group: self._sweep(group, None, None), groups, workers)
-        return Scores(*np.hstack(parts))
+            values.take(places[chunk], axis=-1, out=out[..., chunk], mode="clip")
 
-    def fit(self, lam: float) -> tuple[Floats, Floats, Scores]:
-        """The values and slopes at the knots, the fitted values in input order, and the scores."""
-        knots, fitted = np.empty((len(self.x), 2)), np.empty(len(self.x))
-        return knots, fitted, Scores(*self._sweep(np.array([lam]), knots, fitted))
+    threads.run(copy, sorting.chunks_of(values.shape[-1]), workers)
+    return out
+
+
+def make_smoother(sample: samples.Sample, order: int, workers: int | None) -> Smoother:
+    x, y, weights, weighted_x = sample.x, sample.y, sample.weights, sample.weighted_x
+    samples.require_distinct(weighted_x, order, f"a smoothing spline of order {order}")
+    places, weight_unit = None, 1.0
+    if (x[1:16] >= x[:-1][:15]).all() and (x[1:] >= x[:-1]).all():
+        x = in_order(x, None, workers)
+    else:
+        x, places = sorting.sort_with_order(x, workers)
+    y, weighted_x = in_order(y, places, workers), x
+    if weights is not None:
+        weight_unit = samples.mean_weight(weights)
+        weights = in_order(weights, places, workers) / weight_unit
+        y[:, weights == 0], weighted_x = y[:, [np.argmax(weights)]], x[weights > 0]
+    x_unit = float(weighted_x[-1]) - float(weighted_x[0]) or 1.0
+    if not 1e-300 < x_unit < np.inf:
+        raise ValueError(f"x spans {x_unit}, which is beyond floating point; rescale it")
+    centres, units = samples.centres_and_units(y)
+    return Smoother(order, x, y, weights, places, x_unit, weight_unit, centres, units, workers)

@@ -1,61 +1,21 @@
-"""The cubic smoothing spline."""
+"""The smoothing spline: the call, and its course for Gaussian and other responses."""
 
-from dataclasses import dataclass
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from estimand._core import checks, sorting, threads
-from estimand._core.typing import Data, Floats, Values
-from estimand.smoothing import _state_space, selection
-from estimand.smoothing.smoother import Smoother
+from estimand._core import checks
+from estimand._core.errors import ConvergenceError, warn
+from estimand._core.typing import Data, Floats
+from estimand.smoothing import selection
+from estimand.smoothing._state_space import Output
+from estimand.smoothing.samples import Sample, read_sample, unbatched
+from estimand.smoothing.smoother import Smoother, in_order, make_smoother
+from estimand.smoothing.spline_fit import Part, SmoothingSpline
 
-
-@dataclass(frozen=True, repr=False, eq=False)
-class SmoothingSpline:
-    """A fitted spline, made by `smoothing_spline`. Call it to evaluate it.
-
-    Attributes
-    ----------
-    fitted : ndarray
-        The spline at each x, in input order.
-    lam : float
-        The smoothing parameter, given or chosen.
-    edf : float
-        The effective degrees of freedom: the trace of the smoother matrix.
-    gcv : float
-        ``(sum(w * residual**2) / sum(w)) / (1 - edf / n)**2``, over the n rows with weight.
-    """
-
-    fitted: Floats
-    lam: float
-    edf: float
-    gcv: float
-    _x: Floats
-    _knots: Floats
-    _x_unit: float
-    _y_centre: float
-    _workers: int | None
-
-    def __call__(self, t: Data) -> Values:
-        """The spline at `t`. Beyond the data it is a straight line."""
-        points = checks.floats("t", t)
-        flat = checks.contiguous(points.ravel())
-        counts, out = sorting.count_at_most(self._x, flat, self._workers), np.empty(len(flat))
-        threads.run(
-            lambda c: _state_space.interpolate(
-                self._x, self._knots, 1 / self._x_unit, flat[c], counts[c], out[c]
-            ),
-            sorting.chunks_of(len(flat)),
-            self._workers,
-        )
-        out += self._y_centre
-        return out.reshape(points.shape)[()]
-
-    def __repr__(self) -> str:
-        return (
-            f"SmoothingSpline(n={len(self.fitted)}, lam={self.lam:.4g}, edf={self.edf:.4g}, "
-            f"gcv={self.gcv:.4g})"
-        )
+if TYPE_CHECKING:
+    from estimand.families import Family, Link
 
 
 def smoothing_spline(
@@ -64,27 +24,47 @@ def smoothing_spline(
     lam: float | None = None,
     weights: Data = None,
     *,
+    order: int = 2,
+    family: "Family | str" = "gaussian",
+    link: "Link | str | None" = None,
+    offset: Data = None,
+    criterion: str | None = None,
+    edf: float | None = None,
     nan_policy: str = "raise",
     workers: int | None = None,
     progress: bool = True,
 ) -> SmoothingSpline:
-    """The function f that minimises ``sum(w * (y - f(x))**2) + lam * integral(f''**2)``.
+    """The f that minimises ``sum(w * (y - f(x))**2) + lam * integral(f^(order)**2)``.
 
-    It is a natural cubic spline with a knot at every distinct x. Time and memory are linear in
-    the number of points, and accuracy does not depend on how closely they lie.
+    It is a natural spline of degree ``2 * order - 1`` with a knot at every distinct x. For other
+    families the deviance replaces the sum, and f is the linear predictor. Time and memory are
+    linear in the number of points, and accuracy does not depend on how closely they lie.
 
     Parameters
     ----------
-    x, y : array_like
-        The data, in any order. x may repeat.
+    x : array_like
+        Shape ``(n,)``, in any order. Values may repeat.
+    y : array_like
+        Shape ``(..., n)``. Leading axes are a batch of responses, each with its own lam.
     lam : float, optional
-        The weight of roughness, on the scale of x: 0 interpolates, and infinity gives a straight
-        line. By default it is the best local minimum of generalized cross-validation with at most
-        n/2 degrees of freedom, or the global one if there is none or the data are free of noise.
+        The weight of roughness, on the scale of x: 0 interpolates, and infinity gives a polynomial
+        of degree ``order - 1``. By default `criterion` or `edf` chooses it.
     weights : array_like, optional
-        Non-negative precisions of the responses.
+        Non-negative precisions, shape ``(n,)``. For binomial proportions, the numbers of trials.
+    order : {1, 2, 3}
+        The derivative that is penalised; 2 gives the cubic spline.
+    family, link : str or object, optional
+        As for `estimand.glm`.
+    offset : array_like, optional
+        A known term of the linear predictor, shape ``(n,)``.
+    criterion : {"gcv", "loo", "reml"}, optional
+        By default GCV for Gaussian responses with the identity link, and otherwise REML. For
+        Gaussian responses cross-validation takes its best local minimum with at most n/2 degrees
+        of freedom, or the global one if there is none or the data are free of noise.
+    edf : float, optional
+        The effective degrees of freedom that the fit is to have.
     nan_policy : {"raise", "omit"}
-        Whether a missing value is an error or drops its row.
+        Whether a missing value is an error or drops its x from every response.
     workers : int, optional
         The number of threads; by default all.
     progress : bool
@@ -94,29 +74,151 @@ def smoothing_spline(
     -------
     SmoothingSpline
 
+    Raises
+    ------
+    ValueError
+        If no finite fit exists, as for binary responses that a straight line separates.
+    ConvergenceError
+        If the iterations fail. In a batch both give that fit NaN and a `status` instead.
+
     Examples
     --------
-    >>> fit = es.smoothing_spline([0, 1, 2, 3, 4, 5], [1, 3, 2, 5, 4, 6], lam=1)
+    >>> x, y = [0, 1, 2, 3, 4, 5], [1, 3, 2, 5, 4, 6]
+    >>> fit = es.smoothing_spline(x, y, lam=1)
     >>> fit([0, 2.5, 6]).round(4), round(fit.edf, 4)
     (array([1.2609, 3.5   , 6.7391]), 3.0285)
+    >>> es.smoothing_spline(x, y, lam=2, family="poisson").fitted.round(2)
+    array([1.38, 2.14, 2.96, 3.95, 4.74, 5.83])
     """
-    threads.check_workers(workers)
-    nan_policy = checks.option("nan_policy", nan_policy, ("raise", "omit"))
-    if lam is not None and (lam := checks.number("lam", lam)) < 0:
-        raise ValueError(f"lam must be at least 0, not {lam}")
-    given = {"x": x, "y": y} | ({} if weights is None else {"weights": weights})
-    arrays = checks.finite_rows(given, nan_policy)
-    smoother = Smoother(arrays["x"], arrays["y"], arrays.get("weights"), workers)
-    scaled = selection.by_gcv(smoother, progress) if lam is None else smoother.to_scaled(lam)
-    knots, fitted, scores = smoother.fit(scaled)
+    if (order := checks.count("order", order)) > 3:
+        raise ValueError(f"order must be 1, 2 or 3, not {order}")
+    lam, edf = selection.check_request(lam, edf)
+    if criterion is not None:
+        criterion = checks.option("criterion", criterion, ("gcv", "loo", "reml"))
+    sample = read_sample(x, y, weights, nan_policy, workers, offset=offset, batches=True)
+    if not (isinstance(family, str) and family.lower() == "gaussian" and link is None):
+        from estimand import families
+
+        family = families.as_family(family)
+        link = families.as_link(family.default_link if link is None else link)
+        if (family, link) != (families.Gaussian(), families.Identity()):
+            request = lam, edf, criterion or "reml", progress
+            return _generalized(sample, order, family, link, workers, *request)
+    return _gaussian(sample, order, workers, lam, edf, criterion or "gcv", progress)
+
+
+def _log_scaled(lam: float, smoother: Smoother) -> float:
+    return float(np.log(lam) - smoother.log_lam_unit) if lam else -np.inf
+
+
+def _exp(logs: Floats) -> Floats:
+    with np.errstate(over="ignore"):
+        return np.exp(logs)
+
+
+def _gaussian(
+    sample: Sample,
+    order: int,
+    workers: int | None,
+    lam: float | None,
+    edf: float | None,
+    criterion: str,
+    progress: bool,
+) -> SmoothingSpline:
+    if sample.offset is not None:
+        sample = sample._replace(y=sample.y - sample.offset)
+    smoother, n_rows = make_smoother(sample, order, workers), len(sample.y)
+    if lam is not None:
+        logs = np.full(n_rows, _log_scaled(lam, smoother))
+    elif edf is not None:
+        logs = np.full(n_rows, selection.by_edf(smoother, smoother.edf, edf))
+    else:
+        logs = selection.by_criterion(smoother, criterion, n_rows, progress)
+    scaled = _exp(logs)
+    out, (squares, edfs, residual_df, _) = smoother.solve(scaled, Output.FITTED)
+    fitted = out[:, :, 0]
+    if sample.offset is not None:
+        fitted += sample.offset
+    part = Part(smoother, scaled, squares, squares, edfs, residual_df)
+    lams = _exp(logs + smoother.log_lam_unit) if lam is None else np.full(n_rows, lam)
+    shape = sample.batch_shape
     return SmoothingSpline(
-        fitted,
-        smoother.from_scaled(scaled) if lam is None else lam,
-        float(scores.edf[0]),
-        float(scores.gcv[0]) * smoother.y_unit * smoother.y_unit,
-        smoother.x,
-        knots,
-        smoother.x_unit,
-        smoother.y_centre,
-        workers,
+        *(unbatched(fitted, shape), unbatched(lams, shape), unbatched(edfs, shape), order),
+        *(np.full(shape, "converged") if shape else "converged", None, [part], shape),
     )
+
+
+def _generalized(
+    sample: Sample,
+    order: int,
+    family: "Family",
+    link: "Link",
+    workers: int | None,
+    lam: float | None,
+    edf: float | None,
+    criterion: str,
+    progress: bool,
+) -> SmoothingSpline:
+    from estimand.smoothing.generalized import Generalized, NoFiniteFit
+
+    data, shape = make_smoother(sample, order, workers), sample.batch_shape
+    if lam == 0 or (edf == data.largest_edf and edf > order):
+        raise ValueError(
+            f"a {family.name} spline cannot interpolate: lam must be positive, and edf below the "
+            "number of distinct x"
+        )
+    family.check_response(unbatched(data.in_input_order(data.y), shape))
+    offset = np.zeros(len(data.x))
+    if sample.offset is not None:
+        offset = in_order(sample.offset, data.places, workers)
+    fitted, lams = np.full(data.y.shape, np.nan), np.full(len(data.y), np.nan)
+    parts, status = [], []
+    for row, y in enumerate(data.y):
+        try:
+            model = Generalized(data, y, offset, family, link)
+            if lam is not None:
+                log_lam = _log_scaled(lam, model.data)
+            elif edf is not None:
+                log_lam = selection.by_edf(data, model.edf, edf)
+            else:
+                log_lam = model.choose(criterion, progress)
+            scaled = _exp(np.array([log_lam]))
+            model.fit(log_lam)
+        except (NoFiniteFit, ConvergenceError) as error:
+            if not shape:
+                raise
+            status.append("separated" if isinstance(error, NoFiniteFit) else "failed")
+            blank = np.full(1, np.nan)
+            absent = replace(data, y=y[None], centres=blank, units=blank)
+            parts.append(Part(absent, np.ones(1), blank, blank, blank, blank))
+            continue
+        working = replace(model.working, places=data.places)
+        pearson, edfs, residual_df, _ = working.sweep(np.zeros(1, np.intp), scaled, Output.TOTALS)
+        totals = np.array([model.deviance]), pearson, edfs, residual_df
+        parts.append(Part(working, scaled, *totals, model.dispersion, model.scale))
+        status.append("boundary" if model.separated else "converged")
+        fitted[row] = link.inverse(model.point.values[:, 0] + offset)
+        lams[row] = _exp(np.array(log_lam + working.log_lam_unit)) if lam is None else lam
+    _announce(status)
+    edfs = np.concatenate([part.edf for part in parts])
+    return SmoothingSpline(
+        unbatched(data.in_input_order(fitted), shape),
+        *(unbatched(lams, shape), unbatched(edfs, shape), order),
+        *(np.reshape(status, shape) if shape else status[0], link, parts, shape),
+    )
+
+
+def _announce(status: list[str]) -> None:
+    meanings = {
+        "separated": "no finite fit exists, so the result is NaN",
+        "failed": "the iterations failed, so the result is NaN",
+        "boundary": "the criterion keeps improving as the mean nears the end of its range, so lam "
+        "is where the search stopped; give lam or edf",
+    }
+    notes = [
+        (f"in {status.count(name)} of {len(status)} fits " if len(status) > 1 else "") + meaning
+        for name, meaning in meanings.items()
+        if name in status
+    ]
+    if notes:
+        warn("; ".join(notes))

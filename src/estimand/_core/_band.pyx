@@ -1,0 +1,128 @@
+"""Band matrices. Row j of an array holds the entries (j, j), (j, j + 1), ... of a symmetric matrix
+or of its upper factor R; places beyond the matrix are zero.
+
+LAPACK's band routines call BLAS once for each column, which for a narrow band costs more than the
+arithmetic, and it has neither a band QR nor the band of an inverse.
+"""
+
+from libc.math cimport fabs, hypot, sqrt
+
+import numpy as np
+
+
+def cholesky(double[:, ::1] a):
+    """Factor in place. Return the first column without a positive pivot, or -1."""
+    cdef Py_ssize_t i, j, k, reach, n = a.shape[0], failed = -1
+    cdef double pivot, inverse, share
+    with nogil:
+        for j in range(n):
+            pivot, reach = a[j, 0], min(a.shape[1], n - j)
+            if not pivot > 0:
+                failed = j
+                break
+            # The root stays off the chain of dependent operations.
+            for i in range(1, reach):
+                share = a[j, i] / pivot
+                for k in range(reach - i):
+                    a[j + i, k] -= share * a[j, i + k]
+            a[j, 0] = sqrt(pivot)
+            inverse = 1 / a[j, 0]
+            for i in range(1, reach):
+                a[j, i] *= inverse
+    return failed
+
+
+def substitute(const double[:, ::1] r, double[:, ::1] b, bint transposed):
+    """Solve R x = b, or R'x = b, in place for the columns of b."""
+    cdef Py_ssize_t step, i, j, k, c, reach, n = r.shape[0], columns = b.shape[1]
+    cdef double entry, total, inverse
+    with nogil:
+        for step in range(n):
+            j, reach = step if transposed else n - 1 - step, min(r.shape[1] - 1, step)
+            inverse = 1 / r[j, 0]
+            if columns == 1:
+                total = b[j, 0]
+                for k in range(reach, 0, -1):
+                    total -= r[j - k, k] * b[j - k, 0] if transposed else r[j, k] * b[j + k, 0]
+                b[j, 0] = total * inverse
+                continue
+            for k in range(reach, 0, -1):
+                i = j - k if transposed else j + k
+                entry = r[min(i, j), k]
+                for c in range(columns):
+                    b[j, c] -= entry * b[i, c]
+            for c in range(columns):
+                b[j, c] *= inverse
+
+
+def invert(const double[:, ::1] r, double[:, ::1] out):
+    """The band of the inverse of R'R, by Takahashi's recurrence. `out` starts as zeros."""
+    cdef Py_ssize_t i, j, k, reach, n = r.shape[0]
+    cdef double total, inverse
+    with nogil:
+        for j in range(n - 1, -1, -1):
+            reach, inverse = min(r.shape[1], n - j), 1 / r[j, 0]
+            for i in range(reach - 1, -1, -1):
+                total = inverse if i == 0 else 0
+                for k in range(1, reach):
+                    total -= r[j, k] * (out[j + i, k - i] if k > i else out[j + k, i - k])
+                out[j, i] = total * inverse
+
+
+def rotate(
+    const double[:, ::1] rows, const Py_ssize_t[::1] starts, const double[:, ::1] y,
+    const Py_ssize_t[::1] order, double[:, ::1] r, double[:, ::1] rotated, double[::1] squares,
+):
+    """Fold rows into R, and their right-hand sides into `rotated`, by Givens rotations.
+
+    `starts` must ascend in the given `order`, so that nothing fills in. What is left of each
+    right-hand side is squared and added to `squares`.
+    """
+    cdef Py_ssize_t step, i, j, k, column, width = r.shape[1], sides = y.shape[1]
+    cdef double[::1] row = np.empty(width), side = np.empty(sides)
+    cdef double top, norm, cosine, sine
+    with nogil:
+        for step in range(order.shape[0]):
+            i = order[step]
+            for k in range(width):
+                row[k] = rows[i, k]
+            for k in range(sides):
+                side[k] = y[i, k]
+            for j in range(min(width, r.shape[0] - starts[i])):
+                if row[j] == 0:
+                    continue
+                column = starts[i] + j
+                top = r[column, 0]
+                if 1e-140 < top + fabs(row[j]) < 1e140:
+                    norm = sqrt(top * top + row[j] * row[j])
+                else:
+                    norm = hypot(top, row[j])
+                cosine, sine, r[column, 0] = top / norm, row[j] / norm, norm
+                for k in range(1, width - j):
+                    top = r[column, k]
+                    r[column, k] = cosine * top + sine * row[j + k]
+                    row[j + k] = cosine * row[j + k] - sine * top
+                for k in range(sides):
+                    top = rotated[column, k]
+                    rotated[column, k] = cosine * top + sine * side[k]
+                    side[k] = cosine * side[k] - sine * top
+            for k in range(sides):
+                squares[k] += side[k] * side[k]
+
+
+def quadratic_forms(
+    const double[:, ::1] a, const double[:, ::1] rows, const Py_ssize_t[::1] starts,
+    double[::1] out,
+):
+    """v'Av for each row v, which is no wider than the band of the symmetric A."""
+    cdef Py_ssize_t i, j, k, reach
+    cdef double total, inner
+    with nogil:
+        for i in range(rows.shape[0]):
+            total, reach = 0, min(rows.shape[1], a.shape[0] - starts[i])
+            for j in range(reach):
+                inner = 0
+                for k in range(1, reach - j):
+                    inner += a[starts[i] + j, k] * rows[i, j + k]
+                total += rows[i, j] * (a[starts[i] + j, 0] * rows[i, j] + 2 * inner)
+            out[i] = total

@@ -1,0 +1,222 @@
+"""Smoothing splines for any family: IRLS, with the smoother as its least-squares step."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from estimand._core.errors import ConvergenceError
+from estimand._core.progress import Progress
+from estimand._core.typing import Floats
+from estimand.families import Family, Link
+from estimand.families.links import LINKS
+from estimand.regression._newton import Outcome
+from estimand.smoothing import selection
+from estimand.smoothing._penalised import PenalisedDeviance
+from estimand.smoothing._state_space import Output
+from estimand.smoothing.smoother import SMALLEST_LAM, Smoother
+
+_FINAL_TOLERANCE, _SEARCH_TOLERANCE = 1e-22, 1e-13
+_ITERATIONS = 500
+# Of the deviance, relative to one row's share of the null deviance.
+_PERFECT = 1e-3
+
+
+class NoFiniteFit(ValueError):
+    """The likelihood rises without end along an unpenalised polynomial."""
+
+
+class Point(NamedTuple):
+    """The spline's value and the penalty's force at each row, and the lam that they refer to."""
+
+    values: Floats
+    lam: float
+
+    @property
+    def penalty(self) -> float:
+        f, forces = self.values.T
+        return max(float(((f - f.mean()) * forces).sum()), 0.0)
+
+
+class Generalized:
+    """One response, in the sorted order and with the scaled weights of `data`.
+
+    Between calls `working` is the least-squares problem at `point`, with the same lam as `data`.
+    """
+
+    def __init__(
+        self, data: Smoother, y: Floats, offset: Floats, family: Family, link: Link
+    ) -> None:
+        self.data, self.y, self.offset, self.family, self.link = data, y, offset, family, link
+        self.weights = np.ones(len(y)) if data.weights is None else data.weights
+        self._check_existence()
+        mean = np.average(y, weights=self.weights)
+        self.level = float(link(mean) - np.average(offset, weights=self.weights))
+        at_mean = family.row_terms(link, np.array([mean]), np.array([link(mean)]))
+        # The unit of information; dividing by it keeps the working weights about 1.
+        self.scale = float(at_mean.expected[0])
+        if not (np.isfinite(self.level) and 0 < self.scale < np.inf):
+            raise ConvergenceError(f"the {link.name} link cannot reach the mean response, {mean}")
+        self._arrays = np.zeros((2, len(y)))
+        self._problem = PenalisedDeviance(
+            *(family.kernel(), link.kernel(), link == LINKS.get(family.canonical_link or "")),
+            *(y, self.weights / self.scale, offset, self._arrays),
+        )
+        self.data = replace(data, weight_unit=data.weight_unit * self.scale)
+        self.unit = 1.0 if link.kernel().unitless else abs(self.level) or 1.0
+        self._solver = replace(
+            self.data,
+            y=self._arrays[:1],
+            weights=self._arrays[1],
+            places=None,
+            centres=np.array([self.level]),
+            units=np.array([self.unit]),
+        )
+        self.point = self._constant()
+        self._problem.minimise(self.point.values, 0, None, 0, 0)
+        if not np.isfinite(self._problem.objective):
+            raise ConvergenceError(
+                f"with this offset the {link.name} link has no valid constant fit to start from"
+            )
+        self._null_deviance, self.separated = self.deviance, False
+
+    def _check_existence(self) -> None:
+        """A polynomial of degree < order cannot follow order + 1 alternating signs, so the fit is
+        finite if that many x, by turns, resist a rise and a fall of the linear predictor."""
+        x, y, order = self.data.weighted_x, self.y[self.weights > 0], self.data.order
+        ends = [
+            end if np.isfinite(end) and np.isinf(self.link(end)) else np.nan
+            for end in self.family.mean_range
+        ]
+        resisting = [x[y != end] for end in ends]
+        self._has_ends = min(map(len, resisting)) < len(x)
+        for first in (0, 1):
+            position, turns = -np.inf, 0
+            while turns <= order:
+                side = resisting[(first + turns) % 2]
+                if (index := np.searchsorted(side, position, side="right")) == len(side):
+                    break
+                position, turns = side[index], turns + 1
+            if turns > order:
+                return
+        if len(np.intersect1d(*resisting)) < order:
+            raise NoFiniteFit(
+                f"no finite fit exists: a polynomial of degree below {order}, which is not "
+                "penalised, separates the responses at the end of the range from the others"
+            )
+
+    def _constant(self) -> Point:
+        return Point(np.tile([self.level, 0.0], (len(self.y), 1)), np.inf)
+
+    @property
+    def working(self) -> Smoother:
+        return replace(self._solver)
+
+    @property
+    def deviance(self) -> float:
+        """In the units of the working problem's sum of squares."""
+        return self._problem.deviance / self.unit / self.unit
+
+    @property
+    def dispersion(self) -> float | None:
+        """A known dispersion, in the same units."""
+        if self.family.estimates_dispersion:
+            return None
+        return 1 / self.data.weight_unit / self.unit / self.unit
+
+    def fit(self, log_lam: float, tolerance: float = _FINAL_TOLERANCE) -> None:
+        lam = max(float(np.exp(log_lam)), SMALLEST_LAM)
+        last = self.point
+
+        def smooth() -> Floats:
+            return np.asarray(self._solver.solve(np.array([lam]), Output.FORCES)[0][0])
+
+        # A much larger lam would magnify the rounding errors of the last forces.
+        for warm in [True, False] if lam <= 1e4 * last.lam < np.inf else [False]:
+            values = last.values * [1, lam / last.lam] if warm else self._constant().values
+            point = Point(values, lam)
+            outcome = self._problem.minimise(values, point.penalty, smooth, tolerance, _ITERATIONS)
+            if outcome == Outcome.CONVERGED:
+                self.point = point
+                return
+        raise ConvergenceError(
+            f"the {self.family.name} spline with the {self.link.name} link did not converge; its "
+            "mean may reach the end of its range, which a larger lam or another link would prevent"
+        )
+
+    def edf(self, log_lam: float) -> float:
+        self.fit(log_lam)
+        return self._solver.edf(log_lam)
+
+    def _is_running_off(self) -> bool:
+        """Whether the fit is all but perfect, with responses that only infinity would match."""
+        return self._has_ends and self.deviance < _PERFECT * self._null_deviance / self.data.n
+
+    def _score(self, criterion: str, log_lam: float) -> float:
+        """The criterion at the converged fit; infinite where there is none to speak of."""
+        try:
+            self.fit(log_lam, _SEARCH_TOLERANCE)
+        except ConvergenceError:
+            return np.inf
+        f, lams = self.point.values[:, 0], np.exp([log_lam])
+        if self._is_running_off():
+            return np.inf
+        if criterion == "reml":
+            logdet = self._solver.sweep(np.zeros(1, np.intp), lams, Output.LIKELIHOOD)[1]
+            penalised = np.array([self.deviance + self.point.penalty / self.unit / self.unit])
+            df = self.data.n - self.data.order
+            return float(selection.restricted_value(penalised, logdet, df, self.dispersion)[0])
+        variances, (_, edf, residual_df, _) = self._solver.solve(lams, Output.VARIANCES)
+        held_out = None
+        if criterion == "loo":
+            # One Newton step away from the fit stands for the fit without the row.
+            used, (responses, weights) = self.weights > 0, self._arrays
+            leverage = np.minimum(weights * variances[0, :, 0], 1 - 1e-15)
+            eta = f - leverage / (1 - leverage) * (responses - f) + self.offset
+            deviances = self.family.row_terms(self.link, self.y[used], eta[used]).deviance
+            held_out = np.array([(self.weights[used] * deviances).sum()]) / self.scale
+            held_out = np.nan_to_num(held_out / self.unit / self.unit, nan=np.inf)
+        deviance = np.array([self.deviance])
+        return float(selection.validation_scores(deviance, edf, residual_df, held_out).value[0])
+
+    def choose(self, criterion: str, progress: bool) -> float:
+        """Scans of the working problem, which cost no iterations, find where in the whole range
+        the best lam lies. The exact criterion is then minimised from there."""
+        (bottom, top), step = self.data.log_range, selection.grid_step(self.data.order)
+        if self.data.largest_edf <= self.data.order:
+            return top
+        scores: dict[float, float] = {}
+        with Progress(criterion.upper(), None, progress) as bar:
+
+            def score(log_lam: float) -> float:
+                if (log_lam := round(log_lam, 9)) not in scores:
+                    scores[log_lam] = self._score(criterion, log_lam)
+                    bar.advance()
+                return scores[log_lam]
+
+            best = top
+            for scan in range(5):
+                # At the constant start the residuals hold the signal, so they are overdispersed.
+                dispersion = self.dispersion if scan else None
+                found = selection.by_criterion(self.working, criterion, 1, False, dispersion, False)
+                previous, candidate = best, float(found[0])
+                if not scan or score(candidate) < score(best):
+                    best = candidate
+                if not np.isfinite(score(best)):
+                    best = top
+                    break
+                if scan and (best != candidate or abs(best - previous) < step):
+                    break
+
+            score(best)
+            while best < top and score(best + step) <= score(best):
+                best += step
+            while best > bottom and score(best - step) < score(best) - 1e-10:
+                best -= step
+            self.separated = not np.isfinite(score(best - step))
+            if best < top and not self.separated:
+                for width in (step, step / 8):
+                    around = score(best - width), score(best), score(best + width)
+                    if np.isfinite(around).all():
+                        best += width * float(selection.vertex(*around))
+        return best

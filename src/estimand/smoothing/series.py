@@ -1,0 +1,229 @@
+"""The series estimator: least squares on the first functions of a basis."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from estimand._core import band, checks, threads
+from estimand._core.errors import warn
+from estimand._core.results import Interval
+from estimand._core.typing import Data, Floats, Values
+from estimand.smoothing import bases, samples
+from estimand.smoothing.pieces import normal_quantile
+
+_NAMES = ("cosine", "fourier", "legendre", "chebyshev", "hermite", "polynomial")
+_FIRST_SEARCH = 48
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class SeriesFit:
+    """A fitted series, made by `series_estimator`. Call it to evaluate it.
+
+    Attributes
+    ----------
+    basis : Basis
+    coef, se : ndarray
+        The coefficients of its first `n_terms` functions, and their standard errors.
+    fitted : ndarray
+        The series at each x, in input order.
+    dispersion : float
+        The weighted residual sum of squares over ``n - n_terms``.
+    scores : ndarray
+        The criterion for 1, 2, ... terms, as far as they were tried.
+    """
+
+    basis: bases.Basis
+    coef: Floats
+    fitted: Floats
+    dispersion: float
+    scores: Floats
+    _covariance_root: Floats
+
+    @property
+    def n_terms(self) -> int:
+        return len(self.coef)
+
+    @property
+    def se(self) -> Floats:
+        return np.asarray(np.hypot.reduce(self._covariance_root, axis=1, initial=0))
+
+    def __call__(self, t: Data) -> Values:
+        return self.basis.combine(self.coef, t)
+
+    def standard_error(self, t: Data) -> Values:
+        """The standard error at `t`, for a number of terms that was fixed in advance."""
+        if np.isnan(self.dispersion):
+            warn("no degrees of freedom are left for the dispersion, so standard errors are NaN")
+        spread = self.basis(t)[..., : self.n_terms] @ self._covariance_root
+        return np.hypot.reduce(spread, axis=-1, initial=0)
+
+    def confidence_band(self, t: Data, confidence_level: float = 0.95) -> Interval:
+        """The pointwise band at `t` for the projection of the mean on these terms."""
+        width = normal_quantile(confidence_level) * self.standard_error(t)
+        return Interval(self(t) - width, self(t) + width)
+
+    def __repr__(self) -> str:
+        return f"SeriesFit({type(self.basis).__name__}, n_terms={self.n_terms})"
+
+
+def series_estimator(
+    x: Data,
+    y: Data,
+    basis: bases.Basis | str = "cosine",
+    n_terms: int | None = None,
+    weights: Data = None,
+    *,
+    criterion: str = "gcv",
+    nan_policy: str = "raise",
+    workers: int | None = None,
+) -> SeriesFit:
+    """The projection estimator: least squares on the first `n_terms` functions of a basis.
+
+    Parameters
+    ----------
+    x, y : array_like
+        The data, in any order.
+    basis : Basis or str
+        An object, or one of "cosine", "fourier", "legendre" and "chebyshev" on the range of x,
+        "hermite" at its mean and standard deviation, and "polynomial", orthonormal on x. The
+        period of "fourier" is the range plus one mean gap; pass a `Fourier` to give another.
+    n_terms : int, optional
+        By default `criterion` chooses it, from at most n/2 and the size of a given basis. For a
+        named basis the search covers 48 terms, and doubles while the best is in its upper half.
+    weights : array_like, optional
+        Non-negative precisions of the responses.
+    criterion : {"gcv", "aic", "bic"}
+        AIC has the correction for small samples.
+    nan_policy : {"raise", "omit"}
+        Whether a missing value is an error or drops its row.
+    workers : int, optional
+        The number of threads; by default all.
+
+    Returns
+    -------
+    SeriesFit
+
+    Examples
+    --------
+    >>> x = np.linspace(-1, 1, 50)
+    >>> fit = es.smoothing.series_estimator(x, x**3 - x, "legendre")
+    >>> print(fit.n_terms, fit(0.5).round(6))
+    4 -0.375
+    """
+    from scipy.linalg import solve_triangular
+
+    criterion = checks.option("criterion", criterion, ("gcv", "aic", "bic"))
+    sample = samples.read_sample(x, y, weights, nan_policy, workers)
+    used = sample.with_weight()
+    n, named = len(used.x), not isinstance(basis, bases.Basis)
+    samples.require_distinct(used.x, 2 if named else 1, "a series estimator")
+    limit = max(n // 2, 1) if n_terms is None else checks.count("n_terms", n_terms)
+    if isinstance(basis, bases.Basis):
+        if n_terms is not None and limit > basis.size:
+            raise ValueError(f"n_terms is {limit}, but the basis has only {basis.size} functions")
+        size = limit = min(limit, basis.size)
+    else:
+        basis = checks.option("basis", basis, _NAMES)
+        if n_terms is None and basis in ("fourier", "polynomial"):
+            limit = min(limit, len(np.unique(used.x)))
+        size = limit if n_terms is not None else min(limit, _FIRST_SEARCH)
+    if n_terms is not None:
+        samples.require_distinct(used.x, size, f"a series of {size} terms")
+    weight_unit = 1.0 if used.weights is None else samples.mean_weight(used.weights)
+    y_unit = float(np.abs(used.y).max()) or 1.0
+
+    while True:
+        functions = _named(basis, size, used) if isinstance(basis, str) else basis.first(size)
+        upper = _triangle(functions, size, used, weight_unit, y_unit, workers)
+        weak = np.abs(np.diag(upper)) <= band.SMALLEST_PIVOT * np.abs(upper).max(axis=0)
+        rank = int(np.argmax(np.append(weak[:size], True)))
+        if rank < (1 if n_terms is None else size):
+            raise ValueError(
+                f"on these x, term {rank + 1} of the basis is zero or depends on those before it; "
+                "use fewer terms, or another basis"
+            )
+        squares = np.cumsum(upper[::-1, size] ** 2)[::-1]
+        # Residuals at the level of rounding must not decide how many terms there are.
+        floor = 1e-29 * squares[0] + 1e-300
+        scores = _scores(criterion, np.maximum(squares[1 : rank + 1], floor), n)
+        terms = size if n_terms is not None else 1 + int(np.argmin(scores))
+        if rank < size or size == limit or 2 * terms <= size:
+            break
+        size = min(2 * size, limit)
+
+    inverse = solve_triangular(upper[:terms, :terms], np.eye(terms))
+    coef = solve_triangular(upper[:terms, :terms], upper[:terms, size]) * y_unit
+    variance = float(squares[terms] / (n - terms)) if n > terms else np.nan
+    functions = functions.first(terms)
+    if criterion == "gcv":
+        scores = scores * y_unit * y_unit
+    else:
+        scores = scores + 2 * n * np.log(y_unit)
+    return SeriesFit(
+        functions,
+        coef,
+        functions.combine(coef, sample.x),
+        variance * y_unit * weight_unit * y_unit,
+        scores,
+        inverse * (variance**0.5 * y_unit),
+    )
+
+
+def _named(name: str, size: int, sample: samples.Sample) -> bases.Basis:
+    x = sample.x
+    low, high = float(x.min()), float(x.max())
+    if name == "polynomial":
+        return bases.OrthogonalPolynomials(size, x, sample.weights)
+    if name == "hermite":
+        unit = (x - low) / (high - low)
+        loc, scale = low + (high - low) * float(unit.mean()), (high - low) * float(unit.std())
+        return bases.Hermite(size, loc=loc, scale=scale)
+    if name == "fourier":
+        # The first and last x of an even grid are one step apart, not the same point of the cycle.
+        return bases.Fourier(size, (low, high + (high - low) / (len(np.unique(x)) - 1)))
+    kinds = {"cosine": bases.Cosine, "legendre": bases.Legendre, "chebyshev": bases.Chebyshev}
+    basis: bases.Basis = kinds[name](size, (low, high))
+    return basis
+
+
+def _triangle(
+    basis: bases.Basis,
+    size: int,
+    sample: samples.Sample,
+    weight_unit: float,
+    y_unit: float,
+    workers: int | None,
+) -> Floats:
+    """R of the QR factors of [columns y], by blocks of rows, so that no design is ever held."""
+    from scipy.linalg.lapack import dtpqrt
+
+    def fold(upper: Floats, rows: Floats) -> Floats:
+        step = min(size + 1, 8)
+        return np.asarray(dtpqrt(0, step, upper, rows, overwrite_a=True, overwrite_b=True)[0])
+
+    def reduce(chunk: slice) -> Floats:
+        upper, x, y = np.zeros((size + 1, size + 1), order="F"), sample.x[chunk], sample.y[0, chunk]
+        for block in threads.split(len(x), max(bases.BLOCK_ENTRIES // size, 2048)):
+            rows = np.empty((len(x[block]), size + 1), order="F")
+            rows[:, :size], rows[:, size] = basis.columns(x[block])[:, :size], y[block] / y_unit
+            if sample.weights is not None:
+                rows *= np.sqrt(sample.weights[chunk][block, None] / weight_unit)
+            upper = fold(upper, rows)
+        return upper
+
+    with threads.serial_blas:
+        upper, *others = threads.run(reduce, threads.split(len(sample.x), 1 << 16), workers)
+        for other in others:
+            upper = fold(upper, other)
+    if not np.isfinite(upper).all():
+        raise ValueError("the basis is not finite at every x")
+    return upper
+
+
+def _scores(criterion: str, squares: Floats, n: int) -> Floats:
+    terms = np.arange(1, len(squares) + 1)
+    with np.errstate(divide="ignore"):
+        if criterion == "gcv":
+            return np.asarray(n * squares / (n - terms) ** 2)
+        price = np.log(n) if criterion == "bic" else 2 * n / np.maximum(n - terms - 1, 0)
+    return np.asarray(n * np.log(squares / n) + terms * price)
