@@ -41,7 +41,7 @@ class Point(NamedTuple):
 class Generalized:
     """One response, in the sorted order and with the scaled weights of `data`.
 
-    Between calls `working` is the least-squares problem at `point`, with the same lam as `data`.
+    Between calls `working` is the least-squares problem at `point`.
     """
 
     def __init__(
@@ -78,7 +78,7 @@ class Generalized:
             raise ConvergenceError(
                 f"with this offset the {link.name} link has no valid constant fit to start from"
             )
-        self._null_deviance, self.separated = self.deviance, False
+        self._null_deviance, self.unbounded = self.deviance, False
 
     def _check_existence(self) -> None:
         """A polynomial of degree < order cannot follow order + 1 alternating signs, so the fit is
@@ -194,29 +194,35 @@ class Generalized:
                     bar.advance()
                 return scores[log_lam]
 
-            best = top
-            for scan in range(5):
-                # At the constant start the residuals hold the signal, so they are overdispersed.
-                dispersion = self.dispersion if scan else None
+            def scan(dispersion: float | None) -> float:
                 found = selection.by_criterion(self.working, criterion, 1, False, dispersion, False)
-                previous, candidate = best, float(found[0])
-                if not scan or score(candidate) < score(best):
-                    best = candidate
-                if not np.isfinite(score(best)):
-                    best = top
-                    break
-                if scan and (best != candidate or abs(best - previous) < step):
-                    break
+                return float(found[0])
 
-            score(best)
-            while best < top and score(best + step) <= score(best):
+            # At the constant start the residuals hold the signal, so they are overdispersed.
+            best = first = scan(None)
+            for _ in range(4):
+                better = scan(self.dispersion) if np.isfinite(score(best)) else best
+                if abs(better - best) < step or score(better) >= score(best):
+                    break
+                best = better
+            while best < top and score(best) >= score(best + step):
                 best += step
             while best > bottom and score(best - step) < score(best) - 1e-10:
                 best -= step
-            self.separated = not np.isfinite(score(best - step))
-            if best < top and not self.separated:
-                for width in (step, step / 8):
-                    around = score(best - width), score(best), score(best + width)
-                    if np.isfinite(around).all():
-                        best += width * float(selection.vertex(*around))
+
+            if not np.isfinite(score(best - step)):
+                # Laplace's approximation falls without end as binary data become separated, so
+                # only a local minimum means anything.
+                grid = np.arange(best, top + step, step)
+                values = np.array([score(log_lam) for log_lam in grid.tolist()])
+                falls = np.append(values[1:] < values[:-1], False)
+                minima = 1 + np.flatnonzero(falls[:-1] & ~falls[1:])
+                if len(minima) == 0:
+                    self.unbounded = True
+                    return max(first, best)
+                best = float(grid[minima[np.argmin(values[minima])]])
+            for width in (step, step / 8) if best < top else ():
+                around = score(best - width), score(best), score(best + width)
+                if np.isfinite(around).all():
+                    best += width * float(selection.vertex(*around))
         return best

@@ -155,10 +155,7 @@ def series_estimator(
     coef = solve_triangular(upper[:terms, :terms], upper[:terms, size]) * y_unit
     variance = float(squares[terms] / (n - terms)) if n > terms else np.nan
     functions = functions.first(terms)
-    if criterion == "gcv":
-        scores = scores * y_unit * y_unit
-    else:
-        scores = scores + 2 * n * np.log(y_unit)
+    scores = scores * y_unit * y_unit if criterion == "gcv" else scores + 2 * n * np.log(y_unit)
     return SeriesFit(
         functions,
         coef,

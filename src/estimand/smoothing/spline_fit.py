@@ -62,8 +62,8 @@ class SmoothingSpline(Spline):
     order : int
         The derivative that was penalised.
     status : str
-        "converged", or "boundary" where the search for lam stopped as the mean neared the end of
-        its range. In a batch also "separated" or "failed", with NaN results.
+        "converged", or "boundary" where the criterion for lam has no minimum before the mean
+        reaches the end of its range. In a batch also "separated" or "failed", with NaN results.
     """
 
     fitted: Floats
