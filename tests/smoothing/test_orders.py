@@ -140,7 +140,7 @@ def test_criteria_find_their_minimum_in_any_units(order, criterion, data):
     x, y, weights = data
     best = scipy.optimize.minimize_scalar(
         lambda log: dense_fit(x, y, weights, np.exp(log), order)[1][criterion.lower()],
-        bounds=(-4, 3),
+        bounds=(-7, 3),
     )
     options = {"order": order, "criterion": criterion}
     fit = es.smoothing_spline(x, y, weights=weights, **options)

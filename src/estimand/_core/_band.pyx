@@ -10,41 +10,68 @@ from libc.math cimport fabs, hypot, sqrt
 import numpy as np
 
 
-def cholesky(double[:, ::1] a):
-    """Factor in place. Return the first column without a positive pivot, or -1."""
-    cdef Py_ssize_t i, j, k, reach, n = a.shape[0], failed = -1
-    cdef double pivot, inverse, share
+def gather(const double[:, :] bands, double[:, ::1] a):
+    """Copy SciPy's lower bands. Return whether they are all finite."""
+    cdef Py_ssize_t j, k, n = a.shape[0]
+    cdef bint finite = True
     with nogil:
         for j in range(n):
-            pivot, reach = a[j, 0], min(a.shape[1], n - j)
+            for k in range(a.shape[1]):
+                a[j, k] = bands[k, j] if j + k < n else 0
+                finite &= a[j, k] - a[j, k] == 0
+    return finite
+
+
+def cholesky(double[:, ::1] a):
+    """Factor in place. Return the first column without a positive pivot, or -1."""
+    cdef Py_ssize_t i, j, k, reach, n = a.shape[0], width = a.shape[1], failed = -1
+    cdef double pivot, inverse, share
+    cdef double* row
+    with nogil:
+        for j in range(n):
+            row, reach = &a[j, 0], min(width, n - j)
+            pivot = row[0]
             if not pivot > 0:
                 failed = j
                 break
             # The root stays off the chain of dependent operations.
+            inverse = 1 / pivot
             for i in range(1, reach):
-                share = a[j, i] / pivot
+                share = row[i] * inverse
                 for k in range(reach - i):
-                    a[j + i, k] -= share * a[j, i + k]
-            a[j, 0] = sqrt(pivot)
-            inverse = 1 / a[j, 0]
+                    row[i * width + k] -= share * row[i + k]
+            row[0] = sqrt(pivot)
+            inverse *= row[0]
             for i in range(1, reach):
-                a[j, i] *= inverse
+                row[i] *= inverse
     return failed
+
+
+def dependent_column(const double[:, ::1] r, const double[:, ::1] scale, double share):
+    """The first pivot that is at most a share of the largest entry in its column of `scale`."""
+    cdef Py_ssize_t j, k
+    for j in range(r.shape[0]):
+        for k in range(min(scale.shape[1], j + 1)):
+            if r[j, 0] <= share * fabs(scale[j - k, k]):
+                return j
+    return None
 
 
 def substitute(const double[:, ::1] r, double[:, ::1] b, bint transposed):
     """Solve R x = b, or R'x = b, in place for the columns of b."""
     cdef Py_ssize_t step, i, j, k, c, reach, n = r.shape[0], columns = b.shape[1]
-    cdef double entry, total, inverse
+    cdef double entry, inverse, total, latest = 0
     with nogil:
         for step in range(n):
             j, reach = step if transposed else n - 1 - step, min(r.shape[1] - 1, step)
             inverse = 1 / r[j, 0]
             if columns == 1:
                 total = b[j, 0]
-                for k in range(reach, 0, -1):
+                for k in range(reach, 1, -1):
                     total -= r[j - k, k] * b[j - k, 0] if transposed else r[j, k] * b[j + k, 0]
-                b[j, 0] = total * inverse
+                # Only one product and one sum wait for the last result.
+                entry = r[j - transposed, 1] * inverse if reach else 0
+                b[j, 0] = latest = total * inverse - entry * latest
                 continue
             for k in range(reach, 0, -1):
                 i = j - k if transposed else j + k

@@ -15,6 +15,8 @@ from estimand._core.typing import Data, Floats, Indices, Values
 
 # Of a pivot to the length of its column. Below it over half the digits of a solution are gone.
 SMALLEST_PIVOT = 1e-9
+# From this many bands on, LAPACK's factorisation is the faster.
+_WIDE = 64
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -85,11 +87,7 @@ class Triangle(NamedTuple):
     def dependent_column(self, scale: "Triangle | None" = None) -> int | None:
         """The first column that all but lies in the span of those before it, judged by its size
         here or in another triangle."""
-        largest = np.zeros(len(self.upper))
-        for k, band in enumerate(np.abs((scale or self).upper.T[: len(largest)])):
-            np.maximum(largest[k:], band[: len(band) - k], out=largest[k:])
-        weak = self.upper[:, 0] <= SMALLEST_PIVOT * largest
-        return int(np.argmax(weak)) if weak.any() else None
+        return _band.dependent_column(self.upper, (scale or self).upper, SMALLEST_PIVOT)
 
 
 def triangulate(rows: Floats, starts: Indices, y: Floats, size: int) -> Triangle:
@@ -122,11 +120,16 @@ def band_cholesky(bands: Data) -> BandFactor:
     given = checks.floats("bands", bands)
     if given.ndim != 2 or given.size == 0:
         raise ValueError(f"bands must have shape (bandwidth + 1, n), not {given.shape}")
-    upper = np.array(given.T, order="C")
-    for k in range(1, len(given)):
-        upper[-k:, k] = 0
-    _finite("bands", upper.T)
-    if (column := _band.cholesky(upper)) >= 0:
+    upper = np.empty(given.shape[::-1])
+    if not _band.gather(given, upper):
+        _finite("bands", upper.T)
+    if len(given) < _WIDE:
+        column = _band.cholesky(upper)
+    else:
+        from scipy.linalg.lapack import dpbtrf
+
+        column = dpbtrf(upper.T, lower=1, overwrite_ab=1)[1] - 1
+    if column >= 0:
         raise np.linalg.LinAlgError(
             f"bands must be positive definite, but the pivot of column {column} is not positive"
         )

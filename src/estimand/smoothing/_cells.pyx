@@ -1,4 +1,4 @@
-"""Polynomials on the cells of a partition: least-squares triangles, and evaluation."""
+"""Polynomials on the cells of a partition: least-squares triangles, evaluation and moments."""
 
 from libc.math cimport fabs, sqrt
 
@@ -128,3 +128,39 @@ def evaluate(
                         total *= h * reciprocals[r - order]
                     total += derivatives[r]
                 out[row, j] = levels[row] + total
+
+
+def moments(
+    const double[::1] x, const double[::1] y, const double[::1] weights,
+    const Py_ssize_t[::1] cells, double[:, ::1] out,
+):
+    """For each cell, from zeros: its weight, the means of x and y, and the sum of squares of y.
+
+    The second pass removes the rounding of the first, and leaves the mean of equal values exact.
+    """
+    cdef Py_ssize_t i, cell
+    cdef double[:, ::1] sums = np.zeros((out.shape[0], 3))
+    cdef bint weighted = weights is not None
+    cdef double w, residual
+    with nogil:
+        for i in range(x.shape[0]):
+            cell, w = cells[i], weights[i] if weighted else 1
+            out[cell, 0] += w
+            out[cell, 1] += w * x[i]
+            out[cell, 2] += w * y[i]
+        for cell in range(out.shape[0]):
+            out[cell, 1] /= out[cell, 0]
+            out[cell, 2] /= out[cell, 0]
+        for i in range(x.shape[0]):
+            cell, w = cells[i], weights[i] if weighted else 1
+            residual = y[i] - out[cell, 2]
+            sums[cell, 0] += w * (x[i] - out[cell, 1])
+            sums[cell, 1] += w * residual
+            sums[cell, 2] += w * residual * residual
+        for cell in range(out.shape[0]):
+            residual = sums[cell, 1] / out[cell, 0]
+            out[cell, 1] += sums[cell, 0] / out[cell, 0]
+            out[cell, 2] += residual
+            out[cell, 3] = sums[cell, 2] - sums[cell, 1] * residual
+            if out[cell, 3] <= 1e-10 * sums[cell, 2]:
+                out[cell, 3] = 0

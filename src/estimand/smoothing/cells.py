@@ -43,7 +43,7 @@ def join_cells(design: Floats, triangles: Floats, starts: Indices, size: int) ->
     n_chunks, _, n_rows, width = design.shape
     return band.triangulate(
         np.ascontiguousarray(design).reshape(-1, width),
-        np.tile(starts.repeat(n_rows), n_chunks),
+        starts.repeat(n_rows)[None].repeat(n_chunks, axis=0).ravel(),
         np.ascontiguousarray(triangles[..., -1]).reshape(-1, 1),
         size,
     )

@@ -10,7 +10,7 @@ from estimand._core import band, checks, sorting
 from estimand._core.errors import warn
 from estimand._core.results import Interval
 from estimand._core.typing import Data, Floats, Indices, Values
-from estimand.smoothing import cells, samples, selection
+from estimand.smoothing import _bsplines, cells, samples, selection
 from estimand.smoothing.pieces import Pieces, Spline, normal_quantile
 from estimand.smoothing.spline_bases import BSplineBasis, binomials
 
@@ -246,9 +246,9 @@ def regression_spline(
         _require_data(basis, data.dependent_column())
 
     coef = triangle.solve()[:, 0] * unit
-    curve = Pieces(
-        basis.knots, _table(basis, coef, x_unit), np.array([centre]), x_unit, (), workers
-    )
+    table = np.empty((1, len(basis.knots), 2, basis.degree + 1))
+    _bsplines.derivatives(basis.knots, basis._bezier, coef, x_unit, table[0])
+    curve = Pieces(basis.knots, table, np.array([centre]), x_unit, (), workers)
     spans += 1
     n = len(used.x)
     residual_df = n - found_edf if n - found_edf > 1e-9 else np.nan
@@ -280,7 +280,7 @@ def _reduce(
     triangles = cells.reduce_cells(
         *(sample.x, sample.y[0], sample.weights, spans),
         origins=basis.knots[:-1],
-        scales=1 / np.diff(basis.knots),
+        scales=1 / (basis.knots[1:] - basis.knots[:-1]),
         y_centre=centre,
         y_unit=unit,
         degree=basis.degree,
@@ -299,16 +299,3 @@ def _require_data(basis: BSplineBasis, column: int | None) -> None:
             f"to determine a spline of degree {basis.degree}; remove knots there, or use a larger "
             "lam"
         )
-
-
-def _table(basis: BSplineBasis, coef: Floats, x_unit: float) -> Floats:
-    """The derivatives at both sides of the knots, from differences of Bernstein coefficients."""
-    size, widths = basis.degree + 1, np.diff(basis.knots)[:, None] / x_unit
-    local = coef[np.arange(len(widths))[:, None] + np.arange(size)]
-    bezier = np.einsum("skj,sj->sk", basis._bezier, local)
-    table = np.empty((len(basis.knots), 2, size))
-    for r in range(size):
-        table[:-1, 1, r], table[1:, 0, r] = bezier[:, 0], bezier[:, -1]
-        bezier = (bezier[:, 1:] - bezier[:, :-1]) * ((basis.degree - r) / widths)
-    table[0, 0], table[-1, 1] = table[0, 1], table[-1, 0]
-    return table[None]

@@ -139,9 +139,32 @@ class Generalized:
             if outcome == Outcome.CONVERGED:
                 self.point = point
                 return
-        raise ConvergenceError(
+        raise self._failure()
+
+    def touches_end(self) -> bool:
+        """Whether a mean has reached an end of its range that the link puts at a finite place.
+
+        Weights are infinite there, which stops the iterations; so it is checked that the
+        penalty does not pull the spline away by more than the data push it there.
+        """
+        (f, forces), used = self.point.values.T, self.weights > 0
+        touching = np.zeros(len(f), dtype=bool)
+        for end in self.family.mean_range:
+            if np.isfinite(end) and np.isfinite(limit := self.link(end)):
+                touching |= used & (np.abs(f + self.offset - limit) < 1e-9 * self.unit)
+        if not touching.any():
+            return False
+        pushes = (self._arrays[0] - f) * self._arrays[1]
+        _, groups = np.unique(self.data.x[touching], return_inverse=True)
+        push, force = (np.bincount(groups, part[touching]) for part in (pushes, forces))
+        if ((push - force) * np.sign(push) < -1e-6 * np.abs(pushes).max()).any():
+            raise self._failure()
+        return True
+
+    def _failure(self) -> ConvergenceError:
+        return ConvergenceError(
             f"the {self.family.name} spline with the {self.link.name} link did not converge; its "
-            "mean may reach the end of its range, which a larger lam or another link would prevent"
+            "mean may reach the end of its range, which another link would prevent"
         )
 
     def edf(self, log_lam: float) -> float:

@@ -97,20 +97,23 @@ def partition(
     """
     method = checks.option("method", method, ("count", "width"))
     values = checks.contiguous(checks.vector("x", checks.floats("x", x)))
-    checks.finite("x", values)
     if len(values) == 0:
         raise ValueError("x is empty, so there is nothing to partition")
+    low, high = values.min(), values.max()
+    if not -np.inf < low <= high < np.inf:
+        checks.finite("x", values)
     if np.ndim(cells) > 0:
         edges = np.array(checks.vector("cells", checks.floats("cells", cells)))
         if len(edges) < 2 or not (edges[1:] > edges[:-1]).all():
             raise ValueError("cells must be a number, or at least two increasing edges")
-        inside = (values >= edges[0]) & (values <= edges[-1])
-        checks.require(inside, "x", values, f"the edges run from {edges[0]} to {edges[-1]}")
+        if low < edges[0] or high > edges[-1]:
+            inside = (values >= edges[0]) & (values <= edges[-1])
+            checks.require(inside, "x", values, f"the edges run from {edges[0]} to {edges[-1]}")
     elif method == "width":
-        edges = np.linspace(values.min(), values.max(), checks.count("cells", cells) + 1)
-        # An x that lies on an edge but for rounding belongs to the cell on its right.
-        slack = 4 * np.spacing(np.abs(edges).max())
-        edges[1:-1] -= min(slack, 1e-6 * (edges[1] - edges[0]))
+        edges = np.linspace(low, high, checks.count("cells", cells) + 1)
+        # An edge moves down to an x that lies on it but for rounding.
+        slack = min(4 * np.spacing(np.abs(edges).max()), 1e-6 * (edges[1] - edges[0]))
+        np.minimum.at(edges, sorting.count_at_most(edges[1:-1] - slack, values, workers), values)
     else:
         edges = _equal_counts(sorting.sort(values, workers), checks.count("cells", cells))
     labels = sorting.count_at_most(edges[1:-1], values, workers)

@@ -65,12 +65,12 @@ class Pieces:
         table = np.concatenate([totals, self.table], axis=3)
         return replace(self, table=table, levels=np.zeros_like(self.levels))
 
-    def power_series(self) -> tuple[Floats, Floats]:
-        """Distinct breaks, with one more beyond each end, and ``coef[row, piece, power]`` of
-        (x - the left end of the piece) / x_unit."""
+    def power_series(self, margin: float) -> tuple[Floats, Floats]:
+        """Distinct breaks, with one more a margin beyond each end, and ``coef[row, piece, power]``
+        of (x - the left end of the piece) / x_unit."""
         last = np.append(self.breaks[1:] > self.breaks[:-1], True)
         breaks, size = self.breaks[last], self.table.shape[3]
-        margin = max(self.x_unit, np.abs(breaks).max() * 1e-15)
+        margin = max(margin * self.x_unit, np.abs(breaks).max() * 1e-15)
         breaks = np.r_[breaks[0] - margin, breaks, breaks[-1] + margin]
         coef = np.empty((len(self.table), len(breaks) - 1, size))
         coef[:, 1:] = self.table[:, last, 1]
@@ -106,7 +106,7 @@ class Spline(ABC):
         from scipy.interpolate import PPoly
 
         pieces = self._pieces
-        breaks, coef = pieces.power_series()
+        breaks, coef = pieces.power_series(2**-20)
         coef /= pieces.x_unit ** np.arange(coef.shape[2])
         descending = unbatched(coef.transpose(0, 2, 1)[:, ::-1], pieces.batch_shape)
         return PPoly(descending, breaks, axis=len(pieces.batch_shape))
@@ -116,7 +116,7 @@ class Spline(ABC):
         from scipy.interpolate import BSpline
 
         pieces = self._pieces
-        breaks, coef = pieces.power_series()
+        breaks, coef = pieces.power_series(1)
         degree = coef.shape[2] - 1
         knots = np.pad(breaks, degree, mode="edge")
         # A coefficient is the blossom of any piece under its B-spline; the longest loses least.

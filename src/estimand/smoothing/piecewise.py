@@ -9,7 +9,7 @@ import numpy as np
 from estimand._core import band, checks
 from estimand._core.errors import warn
 from estimand._core.typing import Data, Flags, Floats, Indices
-from estimand.smoothing import samples
+from estimand.smoothing import _cells, samples
 from estimand.smoothing.cells import join_cells, reduce_cells
 from estimand.smoothing.partitions import Partition, partition
 from estimand.smoothing.piecewise_fit import (
@@ -77,6 +77,7 @@ def piecewise_regression(
 
     degree, family = checks.count("degree", degree, 0), families.as_family(family)
     link = families.as_link(family.default_link if link is None else link)
+    linear = is_gaussian(family) and link == families.Identity()
     if location is not None and (degree or weights is not None):
         raise ValueError("location needs degree 0 and no weights")
     if dispersion is not None:
@@ -93,51 +94,44 @@ def piecewise_regression(
     family.check_response(sample.y[0] if used is sample else _harmless(sample))
 
     n_cells, responses = len(cut.counts), used.y[0]
-    totals = np.bincount(labels, used.weights, n_cells).astype(float)
+    moments = np.zeros((n_cells, 4))
+    _cells.moments(used.x, responses, used.weights, labels, moments)
+    totals, centres, levels, squares = moments.T.copy()
     if not (filled := totals > 0).all():
-        first, others = cut.describe(int(np.argmin(filled))), n_cells - filled.sum() - 1
+        first, others = cut.describe(int(np.argmin(filled))), int(n_cells - filled.sum() - 1)
         warn(f"the fit is NaN for want of data in {first}" + (others > 0) * f" and {others} more")
-    divisors = np.where(filled, totals, np.nan)
 
-    def means(values: Floats) -> Floats:
-        out = np.zeros(n_cells)
-        for _ in range(2):  # the second pass removes the rounding of long sums
-            terms = values - out.take(labels)
-            terms *= 1 if used.weights is None else used.weights
-            out += np.bincount(labels, terms, n_cells) / divisors
-        return out
-
-    centres = means(used.x)
     if degree == 0:
-        levels = means(responses)
         if location is not None:
+            means = levels.copy()
             for cell, rows in enumerate(rows_by_cell(labels, n_cells)):
                 levels[cell] = location(responses[rows]) if len(rows) else np.nan
-        curve = CellPolynomials(
-            centres, np.ones(n_cells), levels[:, None], (1 / divisors)[:, None, None]
-        )
+            squares += totals * (levels - means) ** 2
+        variances = 1 / np.where(filled, totals, np.nan)[:, None, None]
+        curve = CellPolynomials(centres, np.ones(n_cells), levels[:, None], variances)
+        fitted, squares, at = levels.take(cut.labels), squares[filled], levels[filled]
     else:
         curve = _least_squares(used, labels, cut, centres, filled, degree, workers)
-        if not (is_gaussian(family) and link == families.Identity()):
+        if not linear:
             curve = _likelihood(curve, used, labels, family, link, workers)
-        levels = curve.mean(centres, np.arange(n_cells))
+        levels, fitted = curve.mean(centres, np.arange(n_cells)), curve.mean(sample.x, cut.labels)
+        at = fitted if sample.weights is None else fitted[sample.weights > 0]
+        squares = (responses - at) ** 2 * (1 if used.weights is None else used.weights)
 
-    fitted, df = curve.mean(sample.x, cut.labels), np.inf
+    df = np.inf
     if dispersion is None:
         df = len(labels) - int(filled.sum()) * (degree + 1)
-        at_rows = fitted if sample.weights is None else fitted[sample.weights > 0]
-        squares = (responses - at_rows) ** 2 * (1 if used.weights is None else used.weights)
         if not is_gaussian(family):
-            np.divide(squares, family.variance(at_rows), out=squares, where=squares > 0)
+            np.divide(squares, family.variance(at), out=squares, where=squares > 0)
         dispersion = float(squares.sum() / df) if df > 0 else np.nan
 
     units = curve.units[:, None] ** np.arange(degree + 1)
     coef, se = curve.coef / units, np.sqrt(dispersion * np.einsum("jkk->jk", curve.cov)) / units
-    if degree == 0:
+    if degree == 0 and not linear:
         coef = link(coef)
         with np.errstate(all="ignore"):
             se *= np.sqrt(family.variance(curve.coef)) / np.abs(link.inverse_derivative(coef))
-        se[~np.isfinite(coef) | (location is not None)] = np.nan
+    se[~np.isfinite(coef) | (location is not None)] = np.nan
     return PiecewiseFit(
         *(cut, centres, levels, coef, se, totals, fitted, dispersion, family, link),
         *(curve, df, location is None),

@@ -1,5 +1,6 @@
 """The checked data of a curve fit."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -46,7 +47,7 @@ def read_sample(
     given = {"x": x, "y": y} | {name: data for name, data in optional.items() if data is not None}
     arrays = {name: checks.floats(name, data) for name, data in given.items()}
     masks = {name: checks.mask_of(data) for name, data in given.items()}
-    shape, batch_shape = arrays["y"].shape, tuple[int, ...]()
+    shape, batch_shape = arrays["y"].shape, arrays["y"].shape[:0]
     n = len(checks.vector("x", arrays["x"]))
     if batches and len(shape) > 1 and shape != (n, 1):
         if shape[-1] != n:
@@ -70,13 +71,14 @@ def read_sample(
         for name, array in arrays.items():
             checks.finite(name, array.T if keep is None else np.where(keep, array.T, 0))
     if weights is not None:
-        checks.weights("weights", np.where(True if keep is None else keep, arrays["weights"], 0))
+        values = arrays["weights"]
+        checks.weights("weights", values if keep is None else np.where(keep, values, 0))
     if keep is not None:
         arrays = {name: array[keep] for name, array in arrays.items()}
     if batch_shape:
         arrays["y"] = np.moveaxis(arrays["y"], 0, -1)
     arrays = {name: checks.contiguous(array) for name, array in arrays.items()}
-    responses = arrays["y"].reshape(int(np.prod(batch_shape)), len(arrays["x"]))
+    responses = arrays["y"].reshape(math.prod(batch_shape), len(arrays["x"]))
     return Sample(arrays["x"], responses, arrays.get("weights"), arrays.get("offset"), batch_shape)
 
 

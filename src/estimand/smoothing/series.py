@@ -1,10 +1,12 @@
 """The series estimator: least squares on the first functions of a basis."""
 
+import contextlib
+import functools
 from dataclasses import dataclass
 
 import numpy as np
 
-from estimand._core import band, checks, threads
+from estimand._core import band, checks, sorting, threads
 from estimand._core.errors import warn
 from estimand._core.results import Interval
 from estimand._core.typing import Data, Floats, Values
@@ -12,7 +14,7 @@ from estimand.smoothing import bases, samples
 from estimand.smoothing.pieces import normal_quantile
 
 _NAMES = ("cosine", "fourier", "legendre", "chebyshev", "hermite", "polynomial")
-_FIRST_SEARCH = 48
+_FIRST_SEARCH, _LAST_SEARCH = 24, 768
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -89,7 +91,8 @@ def series_estimator(
         period of "fourier" is the range plus one mean gap; pass a `Fourier` to give another.
     n_terms : int, optional
         By default `criterion` chooses it, from at most n/2 and the size of a given basis. For a
-        named basis the search covers 48 terms, and doubles while the best is in its upper half.
+        named basis the search covers 24 terms and doubles, up to 768, while the best is in its upper
+        half or the residuals vary more than neighbouring responses do.
     weights : array_like, optional
         Non-negative precisions of the responses.
     criterion : {"gcv", "aic", "bic"}
@@ -110,7 +113,7 @@ def series_estimator(
     >>> print(fit.n_terms, fit(0.5).round(6))
     4 -0.375
     """
-    from scipy.linalg import solve_triangular
+    from scipy.linalg.lapack import dtrtri, dtrtrs
 
     criterion = checks.option("criterion", criterion, ("gcv", "aic", "bic"))
     sample = samples.read_sample(x, y, weights, nan_policy, workers)
@@ -147,12 +150,20 @@ def series_estimator(
         floor = 1e-29 * squares[0] + 1e-300
         scores = _scores(criterion, np.maximum(squares[1 : rank + 1], floor), n)
         terms = size if n_terms is not None else 1 + int(np.argmin(scores))
-        if rank < size or size == limit or 2 * terms <= size:
+        if rank < size or size == limit:
+            break
+        if size == _FIRST_SEARCH:
+            # Pure noise would pass this bound by six standard errors.
+            ceiling = _local_variance(used, weight_unit, y_unit, workers) * (1 + 6 / n**0.5)
+        unexplained = squares[terms] > max(ceiling * (n - terms), floor)
+        if size == _LAST_SEARCH and (unexplained or terms > 0.9 * size):
+            warn(f"the search stopped at {size} terms, where more may fit better; give n_terms")
+        if size == _LAST_SEARCH or (2 * terms <= size and not unexplained):
             break
         size = min(2 * size, limit)
 
-    inverse = solve_triangular(upper[:terms, :terms], np.eye(terms))
-    coef = solve_triangular(upper[:terms, :terms], upper[:terms, size]) * y_unit
+    inverse = dtrtri(upper[:terms, :terms])[0]
+    coef = dtrtrs(upper[:terms, :terms], upper[:terms, size])[0] * y_unit
     variance = float(squares[terms] / (n - terms)) if n > terms else np.nan
     functions = functions.first(terms)
     scores = scores * y_unit * y_unit if criterion == "gcv" else scores + 2 * n * np.log(y_unit)
@@ -183,6 +194,18 @@ def _named(name: str, size: int, sample: samples.Sample) -> bases.Basis:
     return basis
 
 
+def _local_variance(
+    sample: samples.Sample, weight_unit: float, y_unit: float, workers: int | None
+) -> float:
+    """The variance of the noise, from differences of neighbouring responses (Rice 1984)."""
+    order = sorting.sort_with_order(sample.x, workers)[1]
+    squares = np.diff(sample.y[0, order] / y_unit) ** 2
+    if sample.weights is None:
+        return float(squares.mean() / 2)
+    variances = weight_unit / sample.weights[order]
+    return float((squares / (variances[1:] + variances[:-1])).mean())
+
+
 def _triangle(
     basis: bases.Basis,
     size: int,
@@ -208,10 +231,15 @@ def _triangle(
             upper = fold(upper, rows)
         return upper
 
-    with threads.serial_blas:
-        upper, *others = threads.run(reduce, threads.split(len(sample.x), 1 << 16), workers)
-        for other in others:
-            upper = fold(upper, other)
+    # Tasks stay short, and few triangles are held at once.
+    chunks = threads.split(len(sample.x), min(max((1 << 28) // size**2, 4096), 1 << 16))
+    with threads.serial_blas if len(sample.x) * size > 4000 else contextlib.nullcontext():
+        parts = (
+            part
+            for wave in threads.split(len(chunks), 32)
+            for part in threads.run(reduce, chunks[wave], workers)
+        )
+        upper = functools.reduce(fold, parts)
     if not np.isfinite(upper).all():
         raise ValueError("the basis is not finite at every x")
     return upper

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from estimand._core import band, checks, sorting
+from estimand._core import band, checks, sorting, threads
+from estimand.smoothing import _bsplines
 from estimand._core.typing import Data, Floats, Indices
 from estimand.smoothing.bases import Basis
 
@@ -32,7 +33,9 @@ class _KnotBasis(Basis):
             checks.finite("x", values)
             raise ValueError("a spline basis needs at least 2 distinct x")
         if np.ndim(knots) > 0:
-            return cls(np.union1d(inner := _sorted_knots(knots), _ends(inner, low, high)), degree)
+            given = checks.vector("knots", checks.floats("knots", knots))
+            ends = [low] * (not (given <= low).any()) + [high] * (not (given >= high).any())
+            return cls(np.concatenate([given, ends]), degree)
         from estimand.empirical import quantile
 
         count = checks.count("knots", knots, 0)
@@ -44,10 +47,6 @@ class _KnotBasis(Basis):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(size={self.size}, degree={self.degree})"
-
-
-def _ends(knots: Floats, low: float, high: float) -> list[float]:
-    return [knots.min(initial=low), knots.max(initial=high)]
 
 
 def _sorted_knots(knots: Data) -> Floats:
@@ -97,24 +96,17 @@ class BSplineBasis(_KnotBasis):
         places = np.arange(-self.degree, len(self.knots) + self.degree)
         return self.knots.take(places, mode="clip")
 
-    def _blossom(self, spans: Indices, arguments: Floats) -> Floats:
-        """The recurrence of Cox and de Boor, with its own argument at each degree."""
-        values = np.ones((1, *np.broadcast_shapes(spans.shape, arguments.shape[1:])))
-        for r, argument in enumerate(arguments, 1):
-            places = np.add.outer(np.arange(r), spans) + self.degree + 1
-            left, right = self.knot_vector[places - r], self.knot_vector[places]
-            shares, values = values / (right - left), np.zeros((r + 1, *values.shape[1:]))
-            values[:-1] = (right - argument) * shares
-            values[1:] += (argument - left) * shares
-        return values
-
     def banded(self, x: Data) -> tuple[Floats, Indices]:
         """The values at a vector as rows and first columns, for `band_least_squares`."""
         points = checks.contiguous(checks.vector("x", checks.floats("x", x)))
-        spans = np.clip(sorting.count_at_most(self.knots, points, None) - 1, 0, len(self.knots) - 2)
-        rows = self._blossom(spans, np.broadcast_to(points, (self.degree, len(points)))).T
-        rows[np.isnan(points)] = np.nan
-        return np.ascontiguousarray(rows), spans
+        spans = sorting.count_at_most(self.knots[1:-1], points, None)
+        rows, knots = np.empty((len(points), self.degree + 1)), self.knot_vector
+        threads.run(
+            lambda c: _bsplines.values(knots, points[c], spans[c], rows[c]),
+            sorting.chunks_of(len(points)),
+            None,
+        )
+        return rows, spans
 
     def columns(self, x: Floats) -> Floats:
         rows, starts = self.banded(x)
@@ -134,9 +126,9 @@ class BSplineBasis(_KnotBasis):
     @cached_property
     def _bezier(self) -> Floats:
         """``[span, k, j]``: the k-th Bernstein coefficient of the j-th B-spline on a span."""
-        right = np.arange(self.degree + 1) > np.arange(self.degree)[:, None]
-        arguments = np.where(right[:, :, None], self.knots[1:], self.knots[:-1])
-        return self._blossom(np.arange(len(self.knots) - 1)[None], arguments).T
+        out = np.empty((len(self.knots) - 1, self.degree + 1, self.degree + 1))
+        _bsplines.bezier(self.knot_vector, out)
+        return out
 
     def _penalty_root(self, penalty: str, order: int, x_unit: float = 1) -> Floats:
         """Rows, the j-th of which starts at column j, whose Gram matrix is the penalty.
