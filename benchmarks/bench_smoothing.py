@@ -1,5 +1,7 @@
 import numpy as np
 import scipy.interpolate
+import scipy.linalg
+import scipy.stats
 
 import estimand as es
 
@@ -104,3 +106,134 @@ class TestSplineGCV(Race):
     def r(self):
         call = "fitted(smooth.spline(x, y, all.knots=TRUE))"
         return TimedElsewhere(call, x=self.x, y=self.y)
+
+
+class TestPoissonSpline(Race):
+    """Errors are from the true mean, and about sqrt(edf / n). mgcv keeps its default basis size."""
+
+    title, target, rtol, n = "Poisson spline by REML, n = 1e5", 5, 0.02, 10**5
+
+    def prepare(self, rng):
+        self.x = rng.random(self.n)
+        self.y = rng.poisson(self.truth()).astype(float)
+
+    def truth(self):
+        return np.exp(wave(self.x))
+
+    def error(self, answer):
+        return np.sqrt(np.mean((answer / self.expected - 1) ** 2))
+
+    def estimand(self):
+        return es.smoothing_spline(self.x, self.y, family="poisson").fitted
+
+    @peer("R mgcv::gam")
+    def r(self):
+        call = 'fitted(gam(y ~ s(x, bs="cr", k=10), family=poisson, method="REML"))'
+        return TimedElsewhere(call, "mgcv", x=self.x, y=self.y)
+
+
+class TestSplineGrowth(Race):
+    """The peer is ourselves, 13 times on a tenth of the data."""
+
+    title, target = "smoothing spline, n = 1e7, against 13 fits at 1e6", 1
+    n, rtol = 10**7, 0.01
+    prepare = TestSpline.prepare
+
+    def truth(self):
+        return wave(self.x)
+
+    def error(self, answer):
+        return 0 if len(answer) < self.n else super().error(answer)
+
+    estimand = TestSpline.estimand
+
+    @peer("13 fits")
+    def smaller(self):
+        if not hasattr(self, "tenth"):
+            self.tenth = self.x[::10].copy(), self.y[::10].copy()
+        for _ in range(13):
+            fitted = es.smoothing_spline(*self.tenth, lam=0.1).fitted
+        return fitted
+
+
+class TestManySplines(Race):
+    title, rtol = "1,000 smoothing splines on one x, n = 200", 1e-8
+
+    def prepare(self, rng):
+        self.x = (np.arange(200) + rng.uniform(0, 0.5, 200)) / 200
+        self.y = wave(self.x) + rng.normal(0, 0.3, (1000, 200))
+
+    def estimand(self):
+        return es.smoothing_spline(self.x, self.y, lam=0.01).fitted
+
+    @peer("SciPy")
+    def scipy(self):
+        return scipy.interpolate.make_smoothing_spline(self.x, self.y, lam=0.01, axis=1)(self.x)
+
+    @peer("csaps")
+    def csaps(self):
+        from csaps import csaps
+
+        return csaps(self.x, self.y, self.x, smooth=1 / 1.01)
+
+
+class TestRegressionSpline(Race):
+    title, n, knots = "regression spline, 40 knots, n = 1e6", 10**6, np.linspace(0, 1, 42)
+    prepare = TestSpline.prepare
+
+    def estimand(self):
+        return es.regression_spline(self.x, self.y, self.knots).fitted
+
+    @peer("FITPACK")
+    def fitpack(self):
+        inner = self.knots[1:-1]
+        return scipy.interpolate.LSQUnivariateSpline(self.x, self.y, inner, bbox=[0, 1])(self.x)
+
+    @peer("SciPy normal equations")
+    def normal_equations(self):
+        knots = np.r_[0, 0, 0, self.knots, 1, 1, 1]
+        return scipy.interpolate.make_lsq_spline(self.x, self.y, knots, method="norm-eq")(self.x)
+
+
+class TestSmallRegressionSpline(TestRegressionSpline):
+    title, n, knots = "regression spline, 6 knots, n = 200", 200, np.linspace(0, 1, 8)
+
+
+class TestSeries(Race):
+    title, n = "Legendre series, 10 terms, n = 1e6", 10**6
+    prepare = TestSpline.prepare
+
+    def estimand(self):
+        return es.smoothing.series_estimator(self.x, self.y, "legendre", 10).fitted
+
+    @peer("NumPy")
+    def numpy(self):
+        return np.polynomial.Legendre.fit(self.x, self.y, 9)(self.x)
+
+
+class TestRegressogram(Race):
+    title, edges = "regressogram, 50 cells, n = 1e6", np.linspace(0, 1, 51)
+
+    def prepare(self, rng):
+        self.x, self.y = rng.random((2, 10**6))
+
+    def estimand(self):
+        return es.smoothing.piecewise_regression(self.x, self.y, self.edges).levels
+
+    @peer("SciPy")
+    def scipy(self):
+        return scipy.stats.binned_statistic(self.x, self.y, bins=self.edges).statistic
+
+
+class TestBandSolve(Race):
+    title = "band Cholesky and solve, 4 bands, n = 1e5"
+
+    def prepare(self, rng):
+        self.bands, self.b = rng.random((4, 10**5)) + [[8], [0], [0], [0]], rng.random(10**5)
+
+    def estimand(self):
+        return es.smoothing.band_cholesky(self.bands).solve(self.b)
+
+    @peer("SciPy")
+    def scipy(self):
+        return scipy.linalg.solveh_banded(self.bands, self.b, lower=True)

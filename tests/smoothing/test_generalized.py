@@ -3,6 +3,7 @@ import pickle
 
 import numpy as np
 import pytest
+import scipy.linalg
 import scipy.optimize
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -125,7 +126,7 @@ def test_leave_one_out_is_close_to_refitting(rng):
 
     def held_out(log):
         fits = (
-            es.smoothing_spline(GRID, y, np.exp(log), GRID != i, family="poisson") for i in GRID
+            es.smoothing_spline(GRID, y, np.exp(log), i != GRID, family="poisson") for i in GRID
         )
         means = [fit.fitted[i] for i, fit in enumerate(fits)]
         return as_family("poisson").unit_deviance(y, means).sum()
@@ -189,7 +190,7 @@ def test_a_fit_exists_just_when_no_polynomial_separates(order):
 def test_data_that_a_curve_separates_still_get_a_moderate_fit():
     with pytest.warns(es.EstimandWarning, match="no minimum"):
         fit = es.smoothing_spline(GRID, abs(GRID - 20) < 8, family="binomial")
-    assert fit.status == "boundary"
+    assert fit.status == "unselected"
     assert np.abs(fit.linear_predictor(GRID)).max() < 100
 
 
@@ -222,5 +223,18 @@ def test_bad_input():
         es.smoothing_spline(X_A[::-1], Y_A - 2, family="poisson")
     with pytest.raises(ValueError, match="lam must be positive"):
         es.smoothing_spline(X_A, Y_A, 0, family="poisson")
-    with pytest.raises(es.ConvergenceError, match="end of its range"):
-        es.smoothing_spline(X_A, [0, 0, 0, 5, 9, 20], 1, family="poisson", link="identity")
+    with pytest.raises(es.ConvergenceError, match="cannot reach the mean response"):
+        es.smoothing_spline(X_A, -Y_A, 1, link="log")
+
+
+@pytest.mark.parametrize(("link", "power"), [("identity", 1), ("sqrt", 2)])
+@pytest.mark.parametrize("lam", [0.3, 30])
+def test_a_mean_at_the_end_of_its_range_meets_the_optimality_conditions(link, power, lam, rng):
+    y = rng.poisson(4 * np.maximum(np.sin(GRID / 4), 0))
+    with pytest.warns(es.EstimandWarning, match="reaches the end of its range"):
+        fit = es.smoothing_spline(GRID, y, lam, family="poisson", link=link)
+    f = fit.fitted ** (1 / power)
+    gradient = power * (f ** (power - 1) - y / f) + lam * penalty_matrix(40, 2) @ f
+    assert fit.status == "boundary"
+    assert gradient.min() > -1e-6
+    assert_allclose(gradient * f, 0, atol=1e-8)

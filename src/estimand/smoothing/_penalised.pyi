@@ -9,6 +9,7 @@ from estimand.regression._newton import Outcome, Problem
 
 @disjoint_base
 class PenalisedDeviance(Problem):
+    barrier: bool
     def __init__(
         self,
         family: FamilyKernel,

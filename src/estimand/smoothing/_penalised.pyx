@@ -39,6 +39,8 @@ cdef class PenalisedDeviance(Problem):
     cdef double base_penalty, penalty
     cdef bint indefinite
     cdef readonly double deviance
+    # Use the observed information wherever it is positive, in every kind of pass.
+    cdef public bint barrier
 
     def __init__(
         self, FamilyKernel family, LinkKernel link, bint canonical, const double[::1] y,
@@ -75,7 +77,11 @@ cdef class PenalisedDeviance(Problem):
                 rise += (f - self.base[2 * i]) * (u + self.base[2 * i + 1])
                 if kind != VALUE:
                     magnitude += w * b.expected[j] * (b.eta[j] * b.eta[j] + f * f + unit)
-                    score, w = w * b.score[j], w * curvature[j]
+                    score = w * b.score[j]
+                    if self.barrier:
+                        w *= b.observed[j] if b.observed[j] > 0 else b.expected[j]
+                    else:
+                        w *= curvature[j]
                     self.indefinite |= w < 0
                     w = SMALLEST_WEIGHT if fabs(w) < SMALLEST_WEIGHT else w
                     self.working[0, i], self.working[1, i] = f + score / w, w

@@ -17,9 +17,10 @@ from estimand.smoothing._state_space import Output
 from estimand.smoothing.smoother import SMALLEST_LAM, Smoother
 
 _FINAL_TOLERANCE, _SEARCH_TOLERANCE = 1e-22, 1e-13
-_ITERATIONS = 500
+_BARRIERS = (1e-1, 1e-3, 1e-5, 1e-7, 1e-9, 1e-11)
 # Of the deviance, relative to one row's share of the null deviance.
 _PERFECT = 1e-3
+_NO_ROWS = np.empty(0, dtype=np.intp)
 
 
 class NoFiniteFit(ValueError):
@@ -57,10 +58,13 @@ class Generalized:
         self.scale = float(at_mean.expected[0])
         if not (np.isfinite(self.level) and 0 < self.scale < np.inf):
             raise ConvergenceError(f"the {link.name} link cannot reach the mean response, {mean}")
+        walls = [end for end in family.mean_range if np.isfinite([end, link(end)]).all()]
+        self._walled = np.flatnonzero(np.isin(y, walls) & (self.weights > 0)) if walls else _NO_ROWS
+        self._responses, self._inwards = y.copy(), mean - y[self._walled]
         self._arrays = np.zeros((2, len(y)))
         self._problem = PenalisedDeviance(
             *(family.kernel(), link.kernel(), link == LINKS.get(family.canonical_link or "")),
-            *(y, self.weights / self.scale, offset, self._arrays),
+            *(self._responses, self.weights / self.scale, offset, self._arrays),
         )
         self.data = replace(data, weight_unit=data.weight_unit * self.scale)
         self.unit = 1.0 if link.kernel().unitless else abs(self.level) or 1.0
@@ -125,47 +129,43 @@ class Generalized:
         return 1 / self.data.weight_unit / self.unit / self.unit
 
     def fit(self, log_lam: float, tolerance: float = _FINAL_TOLERANCE) -> None:
-        lam = max(float(np.exp(log_lam)), SMALLEST_LAM)
-        last = self.point
+        lam, last = max(float(np.exp(log_lam)), SMALLEST_LAM), self.point
 
         def smooth() -> Floats:
             return np.asarray(self._solver.solve(np.array([lam]), Output.FORCES)[0][0])
 
-        # A much larger lam would magnify the rounding errors of the last forces.
-        for warm in [True, False] if lam <= 1e4 * last.lam < np.inf else [False]:
-            values = last.values * [1, lam / last.lam] if warm else self._constant().values
-            point = Point(values, lam)
-            outcome = self._problem.minimise(values, point.penalty, smooth, tolerance, _ITERATIONS)
-            if outcome == Outcome.CONVERGED:
-                self.point = point
-                return
-        raise self._failure()
+        def converges(point: Point, tolerance: float) -> bool:
+            outcome = self._problem.minimise(point.values, point.penalty, smooth, tolerance, 500)
+            return outcome == Outcome.CONVERGED
 
-    def touches_end(self) -> bool:
-        """Whether a mean has reached an end of its range that the link puts at a finite place.
+        if len(self._walled):
+            # Moving these responses inwards puts a logarithmic barrier on the wall, which fades.
+            point, self._problem.barrier = Point(self._constant().values, lam), True
+            for share in _BARRIERS:
+                self._responses[self._walled] = self.y[self._walled] + share * self._inwards
+                converged = converges(point, tolerance if share == _BARRIERS[-1] else 1e-2 * share)
+        else:
+            # A much larger lam would magnify the rounding errors of the last forces.
+            warm = lam <= 1e4 * last.lam < np.inf
+            point = Point(last.values * [1, lam / last.lam], lam) if warm else last
+            if not (converged := warm and converges(point, tolerance)):
+                point = Point(self._constant().values, lam)
+                converged = converges(point, tolerance)
+        if not converged:
+            raise ConvergenceError(
+                f"the {self.family.name} spline with the {self.link.name} link did not converge; "
+                "try a larger lam or another link"
+            )
+        self.point, self._problem.barrier = point, False
+        if len(self._walled) and not self.touches_wall:
+            self._problem.minimise(point.values, point.penalty, None, 0, 0)
 
-        Weights are infinite there, which stops the iterations; so it is checked that the
-        penalty does not pull the spline away by more than the data push it there.
-        """
-        (f, forces), used = self.point.values.T, self.weights > 0
-        touching = np.zeros(len(f), dtype=bool)
-        for end in self.family.mean_range:
-            if np.isfinite(end) and np.isfinite(limit := self.link(end)):
-                touching |= used & (np.abs(f + self.offset - limit) < 1e-9 * self.unit)
-        if not touching.any():
-            return False
-        pushes = (self._arrays[0] - f) * self._arrays[1]
-        _, groups = np.unique(self.data.x[touching], return_inverse=True)
-        push, force = (np.bincount(groups, part[touching]) for part in (pushes, forces))
-        if ((push - force) * np.sign(push) < -1e-6 * np.abs(pushes).max()).any():
-            raise self._failure()
-        return True
-
-    def _failure(self) -> ConvergenceError:
-        return ConvergenceError(
-            f"the {self.family.name} spline with the {self.link.name} link did not converge; its "
-            "mean may reach the end of its range, which another link would prevent"
-        )
+    @property
+    def touches_wall(self) -> bool:
+        """Whether a mean is at an end of its range that the link reaches at a finite place."""
+        rows = self._walled
+        distances = self.point.values[rows, 0] + self.offset[rows] - self.link(self.y[rows])
+        return bool((np.abs(distances) < 1e-7 * self.unit).any())
 
     def edf(self, log_lam: float) -> float:
         self.fit(log_lam)

@@ -91,8 +91,8 @@ def series_estimator(
         period of "fourier" is the range plus one mean gap; pass a `Fourier` to give another.
     n_terms : int, optional
         By default `criterion` chooses it, from at most n/2 and the size of a given basis. For a
-        named basis the search covers 24 terms and doubles, up to 768, while the best is in its upper
-        half or the residuals vary more than neighbouring responses do.
+        named basis the search covers 24 terms and doubles, up to 768, while the best is in its
+        upper half or the residuals vary more than neighbouring responses do.
     weights : array_like, optional
         Non-negative precisions of the responses.
     criterion : {"gcv", "aic", "bic"}

@@ -196,7 +196,8 @@ def _generalized(
         pearson, edfs, residual_df, _ = working.sweep(np.zeros(1, np.intp), scaled, Output.TOTALS)
         totals = np.array([model.deviance]), pearson, edfs, residual_df
         parts.append(Part(working, scaled, *totals, model.dispersion, model.scale))
-        status.append("boundary" if model.unbounded else "converged")
+        status.append("boundary" if model.touches_wall else "converged")
+        status[-1] = "unselected" if model.unbounded else status[-1]
         fitted[row] = link.inverse(model.point.values[:, 0] + offset)
         lams[row] = _exp(np.array(log_lam + working.log_lam_unit)) if lam is None else lam
     _announce(status)
@@ -212,8 +213,9 @@ def _announce(status: list[str]) -> None:
     meanings = {
         "separated": "no finite fit exists, so the result is NaN",
         "failed": "the iterations failed, so the result is NaN",
-        "boundary": "the criterion has no minimum before the mean reaches the end of its range, so "
-        "lam is that of a Gaussian approximation; consider giving lam or edf",
+        "boundary": "the mean reaches the end of its range, where edf and bands are unreliable",
+        "unselected": "the criterion has no minimum before the mean reaches the end of its range, "
+        "so lam is that of a Gaussian approximation; consider giving lam or edf",
     }
     notes = [
         (f"in {status.count(name)} of {len(status)} fits " if len(status) > 1 else "") + meaning

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from estimand._core import band, checks, sorting, threads
-from estimand.smoothing import _bsplines
 from estimand._core.typing import Data, Floats, Indices
+from estimand.smoothing import _bsplines
 from estimand.smoothing.bases import Basis
 
 if TYPE_CHECKING:

@@ -62,8 +62,9 @@ class SmoothingSpline(Spline):
     order : int
         The derivative that was penalised.
     status : str
-        "converged", or "boundary" where the criterion for lam has no minimum before the mean
-        reaches the end of its range. In a batch also "separated" or "failed", with NaN results.
+        "converged"; "boundary" if the mean reaches the end of its range; or "unselected" if the
+        criterion for lam has no minimum before it does. In a batch also "separated" or "failed",
+        with NaN results.
     """
 
     fitted: Floats
