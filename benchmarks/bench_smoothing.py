@@ -229,7 +229,8 @@ class TestBandSolve(Race):
     title = "band Cholesky and solve, 4 bands, n = 1e5"
 
     def prepare(self, rng):
-        self.bands, self.b = rng.random((4, 10**5)) + [[8], [0], [0], [0]], rng.random(10**5)
+        self.bands, self.b = rng.random((4, 10**5)), rng.random(10**5)
+        self.bands[0] += 8
 
     def estimand(self):
         return es.smoothing.band_cholesky(self.bands).solve(self.b)

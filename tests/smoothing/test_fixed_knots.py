@@ -185,3 +185,11 @@ def test_any_container(hold):
 def test_bad_input(changes, message):
     with pytest.raises(ValueError, match=message):
         es.regression_spline(**{"x": X_A, "y": Y_A, "knots": 1} | changes)
+
+
+@pytest.mark.parametrize("lam", [None, 1, 1e25])
+def test_clustered_knots_agree_with_the_smoothing_spline(lam, rng):
+    x = rng.random(80) + 1e6 * (np.arange(80) % 2)
+    y = np.sin(6 * (x % 1)) + rng.normal(0, 0.2, 80)
+    fit, peer = es.regression_spline(x, y, x, lam=lam), es.smoothing_spline(x, y, lam)
+    assert_allclose([*fit.fitted, fit.edf], [*peer.fitted, peer.edf], atol=1e-5)

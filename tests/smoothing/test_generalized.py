@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import scipy.linalg
 import scipy.optimize
+import scipy.stats
 from numpy.testing import assert_allclose, assert_array_equal
 
 import estimand as es
@@ -238,3 +239,25 @@ def test_a_mean_at_the_end_of_its_range_meets_the_optimality_conditions(link, po
     assert fit.status == "boundary"
     assert gradient.min() > -1e-6
     assert_allclose(gradient * f, 0, atol=1e-8)
+
+
+@pytest.mark.parametrize("family", ["poisson", "quasipoisson"])
+def test_huge_counts_beside_zeros_are_not_taken_for_separation(family, rng):
+    x = np.linspace(0, 1, 200)
+    mean = np.exp(6 + 9 * np.sin(6 * x))
+    fit = es.smoothing_spline(x, rng.poisson(mean), family=family)
+    assert fit.status == "converged"
+    assert np.mean((fit.fitted - mean) ** 2 / mean) < 0.5
+
+
+@pytest.mark.parametrize("lam", [None, 0.01])
+def test_an_unknown_theta(lam, rng):
+    x = rng.random(1500)
+    y = rng.negative_binomial(3, 3 / (3 + np.exp(2 + np.sin(6 * x))))
+    fit = es.smoothing_spline(x, y, lam, family="negative_binomial")
+    best = scipy.optimize.minimize_scalar(
+        lambda k: -scipy.stats.nbinom.logpmf(y, k, k / (k + fit.fitted)).sum(), bounds=(2, 4.5)
+    )
+    assert_allclose(fit.family.theta, best.x, rtol=1e-4)
+    assert_allclose(fit.fitted, es.smoothing_spline(x, y, fit.lam, family=fit.family).fitted)
+    assert es.smoothing_spline(x, 1 + y % 2, lam, family="negative_binomial").family.theta == np.inf

@@ -221,3 +221,9 @@ def test_a_gaussian_spline_imports_neither_regression_nor_scipy():
         "assert not {'scipy', 'estimand.regression'} & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@every_order
+def test_a_far_point_without_weight_at_lam_zero(order):
+    fit = es.smoothing_spline([*X_A, 1e9], [*Y_A, 0], 0, [1] * 6 + [0], order=order)
+    assert_allclose(fit.fitted, es.smoothing_spline(X_A, Y_A, 0, order=order)([*X_A, 1e9]))

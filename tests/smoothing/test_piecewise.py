@@ -152,3 +152,7 @@ def test_the_gaussian_band_with_an_estimated_variance(degree, rng):
 def test_bad_input(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_a_partition_of_other_rows_is_used_by_its_edges():
+    assert_array_equal(piecewise_regression(X_A, Y_A, partition(X_A[::-1], 2)).levels, [2, 5])

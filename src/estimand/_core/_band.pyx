@@ -82,18 +82,44 @@ def substitute(const double[:, ::1] r, double[:, ::1] b, bint transposed):
                 b[j, c] *= inverse
 
 
+cdef inline double length(double a, double b) noexcept nogil:
+    return sqrt(a * a + b * b) if 1e-140 < fabs(a) + fabs(b) < 1e140 else hypot(a, b)
+
+
 def invert(const double[:, ::1] r, double[:, ::1] out):
-    """The band of the inverse of R'R, by Takahashi's recurrence. `out` starts as zeros."""
-    cdef Py_ssize_t i, j, k, reach, n = r.shape[0]
-    cdef double total, inverse
+    """The band of the inverse of R'R.
+
+    This is Takahashi's recurrence on an upper triangular root of the trailing block. On the block
+    itself it would square the growth of rounding errors, which a stiff penalty makes large.
+    """
+    cdef Py_ssize_t i, j, k, width = r.shape[1], last = width - 1
+    cdef double[:, ::1] root = np.zeros((width, width))
+    cdef double total, inverse, norm, cosine, sine
     with nogil:
-        for j in range(n - 1, -1, -1):
-            reach, inverse = min(r.shape[1], n - j), 1 / r[j, 0]
-            for i in range(reach - 1, -1, -1):
-                total = inverse if i == 0 else 0
-                for k in range(1, reach):
-                    total -= r[j, k] * (out[j + i, k - i] if k > i else out[j + k, i - k])
-                out[j, i] = total * inverse
+        for j in range(r.shape[0] - 1, -1, -1):
+            # Drop the oldest row, rotate the last column away, and move down the diagonal.
+            for i in range(last - 1, -1, -1):
+                norm = length(root[i, i], root[i, last])
+                if norm > 0:
+                    cosine, sine = root[i, i] / norm, root[i, last] / norm
+                    for k in range(i + 1):
+                        total = root[k, i]
+                        root[k, i] = cosine * total + sine * root[k, last]
+                        root[k, last] = cosine * root[k, last] - sine * total
+            for i in range(last, 0, -1):
+                for k in range(i, width):
+                    root[i, k] = root[i - 1, k - 1]
+            root[0, 0] = inverse = 1 / r[j, 0]
+            for k in range(1, width):
+                total = 0
+                for i in range(1, k + 1):
+                    total -= r[j, i] * root[i, k]
+                root[0, k] = total * inverse
+            for i in range(width):
+                total = 0
+                for k in range(i, width):
+                    total += root[0, k] * root[i, k]
+                out[j, i] = total
 
 
 def rotate(
@@ -120,10 +146,7 @@ def rotate(
                     continue
                 column = starts[i] + j
                 top = r[column, 0]
-                if 1e-140 < top + fabs(row[j]) < 1e140:
-                    norm = sqrt(top * top + row[j] * row[j])
-                else:
-                    norm = hypot(top, row[j])
+                norm = length(top, row[j])
                 cosine, sine, r[column, 0] = top / norm, row[j] / norm, norm
                 for k in range(1, width - j):
                     top = r[column, k]

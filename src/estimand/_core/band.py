@@ -45,7 +45,7 @@ class BandFactor:
     @cached_property
     def inverse_bands(self) -> Floats:
         """The entries of the inverse of A that lie in its band, stored as lower bands."""
-        out = np.zeros(self._upper.shape)
+        out = np.empty(self._upper.shape)
         _band.invert(self._upper, out)
         return out.T
 

@@ -21,6 +21,10 @@ cdef enum:
 
 LANES = WIDTH
 
+# Weights and lam are both multiplied by this power of two. That changes no digit, and centres the
+# range of det J, which for order 3 reaches from the cube of lam to the cube of the total weight.
+cdef double LIFT = 2.0 ** 150
+
 
 cpdef enum Output:
     # The totals are the residual sum of squares, the sum of leverages, that of their complements,
@@ -33,7 +37,7 @@ cpdef enum Output:
     VARIANCES  # the posterior variance
     DERIVATIVES  # 2m derivatives in scaled x from the left, then from the right, less the centre
     # Other totals, from one filter alone: the squared innovations, and the log determinant of the
-    # restricted likelihood.
+    # restricted likelihood up to a constant.
     LIKELIHOOD
 
 
@@ -107,7 +111,7 @@ cdef void advance(
     cdef int half = stage % 2
     cdef double noise[WIDTH]
     for j in range(WIDTH):
-        noise[j] = sweep.noise[min(first + j, sweep.noise.shape[0] - 1)]
+        noise[j] = sweep.noise[min(first + j, sweep.noise.shape[0] - 1)] / LIFT
     if sweep.output == LIKELIHOOD:
         innovate(kind, sweep, first, load(noise))
     elif stage < 2:
@@ -136,7 +140,7 @@ cdef void read(
     for k in range(done == 0, length + (done + length < n)):
         tile.gap[k] = (x[k * direction] - x[(k - 1) * direction]) * scale
     for k in range(length):
-        tile.w[k] = sweep.weights[start + k * direction] if sweep.weighted else 1
+        tile.w[k] = LIFT * sweep.weights[start + k * direction] if sweep.weighted else LIFT
     for j in range(last - first + 1):
         row = sweep.rows[first + j]
         y, centre, scale = &sweep.y[row, start], sweep.centres[row], 1 / sweep.units[row]
@@ -207,21 +211,22 @@ cdef void smooth_half(
                 if output == LEAVE_ONE_OUT:
                     held_out = held_out + w * (surprise / others.det) * (surprise / others.det)
             if output == VARIANCES:
-                results[0][k] = c * inverse
+                results[0][k] = LIFT * c * inverse
             elif output == DERIVATIVES:
                 write_derivatives(
                     saved[k], far, w, y, q, sweep, first, start + k * direction, direction
                 )
             elif output >= FITTED:
-                results[0][k], results[1][k] = (others.g[0] + (w * y) * c) * inverse, w * residual
+                results[0][k] = (others.g[0] + (w * y) * c) * inverse
+                results[1][k] = (w * (1 / LIFT)) * residual
             observe(&far, w, y)
             move(&far, tile.gap[k], q)
         if FITTED <= output <= VARIANCES:
             write(sweep, first, start, direction, length, <const double*>results)
-    store(&sweep.totals[direction < 0, 0, first], squares)
+    store(&sweep.totals[direction < 0, 0, first], squares * (1 / LIFT))
     store(&sweep.totals[direction < 0, 1, first], leverage)
     store(&sweep.totals[direction < 0, 2, first], rest)
-    store(&sweep.totals[direction < 0, 3, first], held_out)
+    store(&sweep.totals[direction < 0, 3, first], held_out * (1 / LIFT))
 
 
 cdef void write(
@@ -290,7 +295,7 @@ cdef void innovate(Filter* kind, Sweep sweep, Py_ssize_t first, vec q) noexcept 
             squares = squares + where(less(splat(0), before), term, splat(0))
             partial = partial - vlog(move(&s, tile.gap[k + 1], q))
         logdet = logdet + partial
-    store(&sweep.totals[0, 0, first], squares)
+    store(&sweep.totals[0, 0, first], squares * (1 / LIFT))
     store(&sweep.totals[0, 1, first], logdet + vlog(s.det))
 
 

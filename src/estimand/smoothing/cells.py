@@ -28,10 +28,9 @@ def reduce_cells(
 
     def reduce(i: int) -> None:
         rows = chunks[i]
-        _cells.triangulate(
-            *(x[rows], y[rows], None if weights is None else weights[rows], cells[rows]),
-            *(origins, scales, y_centre, 1 / y_unit, bernstein, triangles[i]),
-        )
+        part = None if weights is None else weights[rows]
+        local = origins, scales, y_centre, 1 / y_unit, bernstein
+        _cells.triangulate(x[rows], y[rows], part, cells[rows], *local, triangles[i])
 
     threads.run(reduce, range(len(chunks)), workers)
     return triangles

@@ -1,5 +1,6 @@
 """Regression splines, with or without a penalty."""
 
+import bisect
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -102,10 +103,15 @@ class _Penalised:
 
     @cached_property
     def log_range(self) -> tuple[float, float]:
-        # Coefficients that only the penalty fixes must stay above the rounding of the data.
-        norms = (self.root**2).sum(axis=1)
-        norm = norms.max() if self.data.dependent_column() is None else norms.min()
-        return float(np.log(1e-10 / norm)), float(np.log(1e3 * self.n))
+        bottom, top = np.log(1e-10 / (self.root**2).sum(axis=1).max()), np.log(1e3 * self.n)
+        if self.data.dependent_column() is not None:
+            # Coefficients that only the penalty fixes must stay well above the data's rounding.
+            trials = np.arange(bottom - 14, top)
+            stable = bisect.bisect(
+                trials, False, key=lambda g: self.triangle(g).dependent_column(self.data) is None
+            )
+            bottom += stable
+        return float(bottom), float(top)
 
     @cached_property
     def _stacked(self) -> tuple[Floats, Indices, Floats]:
@@ -133,13 +139,13 @@ class _Penalised:
         self, criterion: str, rows: Indices, logs: Floats, dispersion: float | None = None
     ) -> selection.Scores:
         def terms(log_lam: float) -> tuple[float, float]:
-            triangle = self.triangle(log_lam)
+            triangle = self.triangle(log_lam := max(log_lam, self.log_range[0]))
             if criterion == "gcv":
                 return self.totals(triangle)
             logdet = band.BandFactor(triangle.upper).logdet - len(self.root) * log_lam
             return self.data.squares[0] + triangle.squares[0], logdet
 
-        squares, other = np.array([terms(log) for log in logs.flat]).T.reshape(2, *logs.shape)
+        squares, other = np.array([terms(float(g)) for g in logs.flat]).T.reshape(2, *logs.shape)
         if criterion == "gcv":
             return selection.validation_scores(squares, other, self.n - other)
         return selection.restricted_scores(squares, other, logs, self.n, self.order, dispersion)
@@ -233,11 +239,11 @@ def regression_spline(
         log_unit = np.log(weight_unit) + (2 * order - 1) * np.log(length)
         model = _Penalised(data, root, order, used.x)
         if lam is not None:
-            log_lam = np.log(lam) - log_unit
+            log_lam = selection.log_scaled(lam, log_unit)
         elif edf is not None:
             log_lam = selection.by_edf(model, lambda g: model.totals(model.triangle(g))[1], edf)
         else:
-            log_lam = selection.by_criterion(model, criterion, 1, False)[0]
+            log_lam = max(selection.by_criterion(model, criterion, 1, False)[0], model.log_range[0])
         triangle = model.triangle(log_lam)
         _require_data(basis, triangle.dependent_column(data))
         squares, found_edf = model.totals(triangle)

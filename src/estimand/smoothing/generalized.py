@@ -8,7 +8,7 @@ import numpy as np
 from estimand._core.errors import ConvergenceError
 from estimand._core.progress import Progress
 from estimand._core.typing import Floats
-from estimand.families import Family, Link
+from estimand.families import Family, Link, NegativeBinomial
 from estimand.families.links import LINKS
 from estimand.regression._newton import Outcome
 from estimand.smoothing import selection
@@ -18,8 +18,6 @@ from estimand.smoothing.smoother import SMALLEST_LAM, Smoother
 
 _FINAL_TOLERANCE, _SEARCH_TOLERANCE = 1e-22, 1e-13
 _BARRIERS = (1e-1, 1e-3, 1e-5, 1e-7, 1e-9, 1e-11)
-# Of the deviance, relative to one row's share of the null deviance.
-_PERFECT = 1e-3
 _NO_ROWS = np.empty(0, dtype=np.intp)
 
 
@@ -173,7 +171,9 @@ class Generalized:
 
     def _is_running_off(self) -> bool:
         """Whether the fit is all but perfect, with responses that only infinity would match."""
-        return self._has_ends and self.deviance < _PERFECT * self._null_deviance / self.data.n
+        share = self._null_deviance / self.data.n
+        unit = min(self.dispersion or 1e-6 * share, share)
+        return self._has_ends and self.deviance < 1e-3 * unit
 
     def _score(self, criterion: str, log_lam: float) -> float:
         """The criterion at the converged fit; infinite where there is none to speak of."""
@@ -249,3 +249,53 @@ class Generalized:
                 if np.isfinite(around).all():
                     best += width * float(selection.vertex(*around))
         return best
+
+
+def fit_response(
+    data: Smoother,
+    y: Floats,
+    offset: Floats,
+    family: Family,
+    link: Link,
+    request: selection.Request,
+) -> tuple[Generalized, float]:
+    """The converged model and its log lam. An unknown theta takes turns with the spline."""
+    if family != NegativeBinomial():
+        model = Generalized(data, y, offset, family, link)
+        if request.lam is not None:
+            log_lam = selection.log_scaled(request.lam, model.data.log_lam_unit)
+        elif request.edf is not None:
+            log_lam = selection.by_edf(data, model.edf, request.edf)
+        else:
+            log_lam = model.choose(request.criterion, request.progress)
+        model.fit(log_lam)
+        return model, log_lam
+
+    theta = 1.0
+    for turn in range(200):
+        model, log_lam = fit_response(data, y, offset, NegativeBinomial(theta), link, request)
+        used = model.weights > 0
+        mean = link.inverse(model.point.values[used, 0] + offset[used])
+        last, theta = theta, _likeliest_theta(y[used], mean, model.weights[used])
+        if abs(1 / theta - 1 / last) <= 1e-5 / theta:
+            return model, log_lam
+        if turn == 7 and request.lam is None and request.edf is None:
+            # The search's own tolerance must not keep the two from settling.
+            request = request._replace(lam=float(np.exp(log_lam + model.data.log_lam_unit)))
+    raise ConvergenceError("theta did not settle; give one, as in NegativeBinomial(2)")
+
+
+def _likeliest_theta(y: Floats, mean: Floats, weights: Floats) -> float:
+    from scipy.optimize import brentq
+    from scipy.special import digamma
+
+    def slope(log_theta: float) -> float:
+        theta = np.exp(log_theta)
+        terms = digamma(y + theta) - digamma(theta) - np.log1p(mean / theta)
+        return float((weights * (terms + (mean - y) / (mean + theta))).sum())
+
+    # Beyond this the variance is Poisson's to four digits.
+    highest = np.log(1e4 * max(mean.max(), 1))
+    if (weights * ((y - mean) ** 2 - y)).sum() <= 0 or slope(highest) >= 0:
+        return np.inf
+    return float(np.exp(brentq(slope, -30, highest, xtol=1e-8)))

@@ -44,7 +44,7 @@ def piecewise_regression(
     x, y : array_like
         The data, in any order. x may be None for degree 0 on a `Partition`.
     cells : int, array_like or Partition
-        A number of cells with equal counts, their edges, or a `partition` of the same rows.
+        A number of cells with equal counts, their edges, or a `partition`.
     degree : int
         0 gives the regressogram. Each cell with data needs ``degree + 1`` distinct x.
     weights : array_like, optional
@@ -96,6 +96,8 @@ def piecewise_regression(
     n_cells, responses = len(cut.counts), used.y[0]
     moments = np.zeros((n_cells, 4))
     _cells.moments(used.x, responses, used.weights, labels, moments)
+    levels: Floats
+    fitted: Floats
     totals, centres, levels, squares = moments.T.copy()
     if not (filled := totals > 0).all():
         first, others = cut.describe(int(np.argmin(filled))), int(n_cells - filled.sum() - 1)
@@ -149,6 +151,10 @@ def _read(
     if not isinstance(cells, Partition):
         sample = samples.read_sample(x, y, weights, nan_policy, workers)
         return sample, partition(sample.x, cells, workers=workers)
+    if x is not None and cells.edges is not None:
+        sample = samples.read_sample(x, y, weights, nan_policy, workers)
+        found = cells.locate(sample.x)
+        return sample, Partition(cells.edges, found, np.bincount(found, None, len(cells.counts)))
     if x is None and degree:
         raise ValueError(f"a fit of degree {degree} needs x")
     if len(cells.labels) != len(y):

@@ -160,7 +160,8 @@ class PiecewiseFit:
         It is given at `t`, by default the centres, and needs cells that were chosen without looking
         at y. For degree 0 it is `estimand.finite_sample_interval` in each of the k cells, at the
         level 1 - alpha/k, and covers the cells' average means. Gaussian fits with an estimated
-        dispersion or a higher degree get Scheffe's exact band in each cell, at the same level.
+        dispersion or a higher degree get Scheffe's exact band in each cell, at the same level. A
+        quasi-family states no law, so its coverage is only approximate.
         """
         from scipy.special import chdtri, fdtri
 

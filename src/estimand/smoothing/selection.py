@@ -4,6 +4,7 @@ All of it works on the logarithm of lam, in the smoother's own units.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -41,12 +42,25 @@ class LinearSmoother(Protocol):
         """The scores of response ``rows[i]`` along the evenly spaced ``logs[i]``."""
 
 
+class Request(NamedTuple):
+    """How lam is to be found: by the first of these that is given."""
+
+    lam: float | None
+    edf: float | None
+    criterion: str
+    progress: bool
+
+
 def check_request(lam: Any, edf: Any) -> tuple[float | None, float | None]:
     if lam is not None and edf is not None:
         raise ValueError("give lam or edf, not both; lam=None leaves it to edf")
     if lam is not None and (lam := checks.number("lam", lam)) < 0:
         raise ValueError(f"lam must be at least 0, not {lam}")
     return lam, None if edf is None else checks.number("edf", edf)
+
+
+def log_scaled(lam: float, log_unit: float) -> float:
+    return float(np.log(lam) - log_unit) if lam else -np.inf
 
 
 def grid_step(order: int) -> float:
@@ -64,7 +78,7 @@ def validation_scores(
 ) -> Scores:
     """GCV, or leave-one-out if its sum of squares is given."""
     score = gcv(squares, edf, residual_df) if held_out is None else held_out / (edf + residual_df)
-    return Scores(np.log(np.maximum(score, _FLOOR)), edf, residual_df)
+    return Scores(np.log(np.maximum(np.fmin(score, 1e300), _FLOOR)), edf, residual_df)
 
 
 def restricted_value(
@@ -112,31 +126,36 @@ def by_criterion(
                 continue
             minima = _eligible_minima(scores, criterion, smoother.n, complete)
             values = np.where(minima, scores.value, np.inf)
-            best = values.min(axis=1, keepdims=True)
-            close = minima & (values <= best + 0.02 * refine)
-            close &= np.argsort(np.argsort(values, kind="stable")) < 3
-            which, index = np.nonzero(close)
+            close = minima & (values <= values.min(axis=1, keepdims=True) + 0.02 * refine)
+            which, index = np.nonzero(close & (np.argsort(np.argsort(values, kind="stable")) < 3))
             centres, value = logs[index], values[which, index]
-            inner = np.flatnonzero((index > 0) & (index < len(logs) - 1))
-            if len(inner):
-                around = scores.value[which[inner, None], index[inner, None] + [1, 0, -1]]
-                width = step
-                for _ in range(2 * refine):
-                    width *= 2 / 9
-                    grid = centres[inner, None] + width * np.arange(-3.5, 4)
-                    finer = smoother.scores(criterion, rows[which[inner]], grid, dispersion).value
-                    finer = np.column_stack([around[:, 0], finer, around[:, 2]])
-                    low, each = np.argmin(finer[:, 1:-1], axis=1), np.arange(len(inner))
-                    centres[inner] = grid[each, low]
-                    around = finer[each[:, None], low[:, None] + [0, 1, 2]]
-                centres[inner] += width * vertex(*around.T)
-                value[inner] = around[:, 1]
+            if (inner := (index > 0) & (index < len(logs) - 1)).any():
+                around = scores.value[which[inner, None], index[inner, None] + 1 - np.arange(3)]
+                centres[inner], value[inner] = _refine(
+                    partial(smoother.scores, criterion, rows[which[inner]], dispersion=dispersion),
+                    *(centres[inner], around, step, 2 * refine),
+                )
             np.minimum.at(least, rows[which], value)
             wins = value == least[rows[which]]
             chosen[rows[which[wins]]] = centres[wins]
             pending = ~minima.any(axis=1) & ~np.bool_(complete)
             rows, scores = rows[pending], Scores(*(part[pending] for part in scores))
     return chosen
+
+
+def _refine(
+    score: Callable[[Floats], Scores], centres: Floats, around: Floats, step: float, rounds: int
+) -> tuple[Floats, Floats]:
+    """The place and value of minima, from the values a step to either side: finer grids, which
+    fill the vector lanes, and then a parabola."""
+    each = np.arange(len(centres))
+    for _ in range(rounds):
+        step *= 2 / 9
+        grid = centres[:, None] + step * np.arange(-3.5, 4)
+        finer = np.column_stack([around[:, 0], score(grid).value, around[:, 2]])
+        low = np.argmin(finer[:, 1:-1], axis=1)
+        centres, around = grid[each, low], finer[each[:, None], low[:, None] + np.arange(3)]
+    return centres + step * vertex(*around.T), around[:, 1]
 
 
 def vertex(left: Any, middle: Any, right: Any) -> Any:

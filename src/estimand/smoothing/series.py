@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -166,7 +167,9 @@ def series_estimator(
     coef = dtrtrs(upper[:terms, :terms], upper[:terms, size])[0] * y_unit
     variance = float(squares[terms] / (n - terms)) if n > terms else np.nan
     functions = functions.first(terms)
-    scores = scores * y_unit * y_unit if criterion == "gcv" else scores + 2 * n * np.log(y_unit)
+    with np.errstate(over="ignore"):
+        rescaled = scores * y_unit * y_unit
+    scores = rescaled if criterion == "gcv" else scores + 2 * n * np.log(y_unit)
     return SeriesFit(
         functions,
         coef,
@@ -189,9 +192,12 @@ def _named(name: str, size: int, sample: samples.Sample) -> bases.Basis:
     if name == "fourier":
         # The first and last x of an even grid are one step apart, not the same point of the cycle.
         return bases.Fourier(size, (low, high + (high - low) / (len(np.unique(x)) - 1)))
-    kinds = {"cosine": bases.Cosine, "legendre": bases.Legendre, "chebyshev": bases.Chebyshev}
-    basis: bases.Basis = kinds[name](size, (low, high))
-    return basis
+    kinds: dict[str, Callable[[int, Data], bases.Basis]] = {
+        "cosine": bases.Cosine,
+        "legendre": bases.Legendre,
+        "chebyshev": bases.Chebyshev,
+    }
+    return kinds[name](size, (low, high))
 
 
 def _local_variance(
@@ -222,7 +228,8 @@ def _triangle(
         return np.asarray(dtpqrt(0, step, upper, rows, overwrite_a=True, overwrite_b=True)[0])
 
     def reduce(chunk: slice) -> Floats:
-        upper, x, y = np.zeros((size + 1, size + 1), order="F"), sample.x[chunk], sample.y[0, chunk]
+        upper: Floats = np.zeros((size + 1, size + 1), order="F")
+        x, y = sample.x[chunk], sample.y[0, chunk]
         for block in threads.split(len(x), max(bases.BLOCK_ENTRIES // size, 2048)):
             rows = np.empty((len(x[block]), size + 1), order="F")
             rows[:, :size], rows[:, size] = basis.columns(x[block])[:, :size], y[block] / y_unit

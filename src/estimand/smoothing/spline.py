@@ -11,7 +11,8 @@ from estimand._core.typing import Data, Floats
 from estimand.smoothing import selection
 from estimand.smoothing._state_space import Output
 from estimand.smoothing.samples import Sample, read_sample, unbatched
-from estimand.smoothing.smoother import Smoother, in_order, make_smoother
+from estimand.smoothing.selection import Request
+from estimand.smoothing.smoother import in_order, make_smoother
 from estimand.smoothing.spline_fit import Part, SmoothingSpline
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ def smoothing_spline(
     order : {1, 2, 3}
         The derivative that is penalised; 2 gives the cubic spline.
     family, link : str or object, optional
-        As for `estimand.glm`.
+        As for `estimand.glm`. A negative binomial without theta gets the likeliest one.
     offset : array_like, optional
         A known term of the linear predictor, shape ``(n,)``.
     criterion : {"gcv", "loo", "reml"}, optional
@@ -102,13 +103,9 @@ def smoothing_spline(
         family = families.as_family(family)
         link = families.as_link(family.default_link if link is None else link)
         if (family, link) != (families.Gaussian(), families.Identity()):
-            request = lam, edf, criterion or "reml", progress
-            return _generalized(sample, order, family, link, workers, *request)
-    return _gaussian(sample, order, workers, lam, edf, criterion or "gcv", progress)
-
-
-def _log_scaled(lam: float, smoother: Smoother) -> float:
-    return float(np.log(lam) - smoother.log_lam_unit) if lam else -np.inf
+            request = Request(lam, edf, criterion or "reml", progress)
+            return _generalized(sample, order, family, link, request, workers)
+    return _gaussian(sample, order, Request(lam, edf, criterion or "gcv", progress), workers)
 
 
 def _exp(logs: Floats) -> Floats:
@@ -116,20 +113,13 @@ def _exp(logs: Floats) -> Floats:
         return np.exp(logs)
 
 
-def _gaussian(
-    sample: Sample,
-    order: int,
-    workers: int | None,
-    lam: float | None,
-    edf: float | None,
-    criterion: str,
-    progress: bool,
-) -> SmoothingSpline:
+def _gaussian(sample: Sample, order: int, request: Request, workers: int | None) -> SmoothingSpline:
+    lam, edf, criterion, progress = request
     if sample.offset is not None:
         sample = sample._replace(y=sample.y - sample.offset)
     smoother, n_rows = make_smoother(sample, order, workers), len(sample.y)
     if lam is not None:
-        logs = np.full(n_rows, _log_scaled(lam, smoother))
+        logs = np.full(n_rows, selection.log_scaled(lam, smoother.log_lam_unit))
     elif edf is not None:
         logs = np.full(n_rows, selection.by_edf(smoother, smoother.edf, edf))
     else:
@@ -143,8 +133,15 @@ def _gaussian(
     lams = _exp(logs + smoother.log_lam_unit) if lam is None else np.full(n_rows, lam)
     shape = sample.batch_shape
     return SmoothingSpline(
-        *(unbatched(fitted, shape), unbatched(lams, shape), unbatched(edfs, shape), order),
-        *(np.full(shape, "converged") if shape else "converged", None, [part], shape),
+        fitted=unbatched(fitted, shape),
+        lam=unbatched(lams, shape),
+        edf=unbatched(edfs, shape),
+        order=order,
+        status=np.full(shape, "converged") if shape else "converged",
+        family=None,
+        _link=None,
+        _parts=[part],
+        _batch_shape=shape,
     )
 
 
@@ -153,14 +150,12 @@ def _generalized(
     order: int,
     family: "Family",
     link: "Link",
+    request: Request,
     workers: int | None,
-    lam: float | None,
-    edf: float | None,
-    criterion: str,
-    progress: bool,
 ) -> SmoothingSpline:
-    from estimand.smoothing.generalized import Generalized, NoFiniteFit
+    from estimand.smoothing.generalized import NoFiniteFit, fit_response
 
+    lam, edf = request.lam, request.edf
     data, shape = make_smoother(sample, order, workers), sample.batch_shape
     if lam == 0 or (edf == data.largest_edf and edf > order):
         raise ValueError(
@@ -168,22 +163,14 @@ def _generalized(
             "number of distinct x"
         )
     family.check_response(unbatched(data.in_input_order(data.y), shape))
-    offset = np.zeros(len(data.x))
+    offset: Floats = np.zeros(len(data.x))
     if sample.offset is not None:
         offset = in_order(sample.offset, data.places, workers)
     fitted, lams = np.full(data.y.shape, np.nan), np.full(len(data.y), np.nan)
-    parts, status = [], []
+    parts, status, families = [], [], np.full(len(data.y), family, dtype=object)
     for row, y in enumerate(data.y):
         try:
-            model = Generalized(data, y, offset, family, link)
-            if lam is not None:
-                log_lam = _log_scaled(lam, model.data)
-            elif edf is not None:
-                log_lam = selection.by_edf(data, model.edf, edf)
-            else:
-                log_lam = model.choose(criterion, progress)
-            scaled = _exp(np.array([log_lam]))
-            model.fit(log_lam)
+            model, log_lam = fit_response(data, y, offset, family, link, request)
         except (NoFiniteFit, ConvergenceError) as error:
             if not shape:
                 raise
@@ -192,7 +179,8 @@ def _generalized(
             absent = replace(data, y=y[None], centres=blank, units=blank)
             parts.append(Part(absent, np.ones(1), blank, blank, blank, blank))
             continue
-        working = replace(model.working, places=data.places)
+        working, scaled = replace(model.working, places=data.places), _exp(np.array([log_lam]))
+        families[row] = model.family
         pearson, edfs, residual_df, _ = working.sweep(np.zeros(1, np.intp), scaled, Output.TOTALS)
         totals = np.array([model.deviance]), pearson, edfs, residual_df
         parts.append(Part(working, scaled, *totals, model.dispersion, model.scale))
@@ -201,11 +189,16 @@ def _generalized(
         fitted[row] = link.inverse(model.point.values[:, 0] + offset)
         lams[row] = _exp(np.array(log_lam + working.log_lam_unit)) if lam is None else lam
     _announce(status)
-    edfs = np.concatenate([part.edf for part in parts])
     return SmoothingSpline(
-        unbatched(data.in_input_order(fitted), shape),
-        *(unbatched(lams, shape), unbatched(edfs, shape), order),
-        *(np.reshape(status, shape) if shape else status[0], link, parts, shape),
+        fitted=unbatched(data.in_input_order(fitted), shape),
+        lam=unbatched(lams, shape),
+        edf=unbatched(np.concatenate([part.edf for part in parts]), shape),
+        order=order,
+        status=np.reshape(status, shape) if shape else status[0],
+        family=families.reshape(shape)[()],
+        _link=link,
+        _parts=parts,
+        _batch_shape=shape,
     )
 
 

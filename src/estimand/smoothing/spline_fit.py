@@ -65,6 +65,8 @@ class SmoothingSpline(Spline):
         "converged"; "boundary" if the mean reaches the end of its range; or "unselected" if the
         criterion for lam has no minimum before it does. In a batch also "separated" or "failed",
         with NaN results.
+    family : Family or None
+        With any theta that was estimated; None for a least-squares spline.
     """
 
     fitted: Floats
@@ -72,6 +74,7 @@ class SmoothingSpline(Spline):
     edf: Values
     order: int
     status: Values
+    family: Values
     _link: "Link | None"
     _parts: list[Part]
     _batch_shape: tuple[int, ...]
