@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from estimand._core import band, checks, sorting
-from estimand._core.errors import warn
 from estimand._core.results import Interval
 from estimand._core.typing import Data, Floats, Indices, Values
 from estimand.smoothing import _bsplines, cells, samples, selection
-from estimand.smoothing.pieces import Pieces, Spline, normal_quantile
+from estimand.smoothing.pieces import Pieces, Spline, pointwise_band, warn_without_dispersion
 from estimand.smoothing.spline_bases import BSplineBasis, binomials
 
 if TYPE_CHECKING:
@@ -62,7 +61,7 @@ class RegressionSpline(Spline):
     def standard_error(self, t: Data) -> Values:
         """The standard error at `t`; with a penalty, the posterior standard deviation."""
         if np.isnan(self._error_unit):
-            warn("no degrees of freedom are left for the dispersion, so standard errors are NaN")
+            warn_without_dispersion()
         points = checks.floats("t", t)
         out, finite = np.full(points.shape, np.nan), np.isfinite(points)
         out[finite] = self._factor.inverse_quadratic(*self.basis.banded(points[finite]))
@@ -70,8 +69,7 @@ class RegressionSpline(Spline):
 
     def confidence_band(self, t: Data, confidence_level: float = 0.95) -> Interval:
         """The pointwise band at `t`: the fit, plus or minus a multiple of `standard_error`."""
-        width = normal_quantile(confidence_level) * self.standard_error(t)
-        return Interval(self(t) - width, self(t) + width)
+        return pointwise_band(self(t), self.standard_error(t), confidence_level)
 
     def to_bspline(self) -> "BSpline":
         """The spline as SciPy's `BSpline`."""

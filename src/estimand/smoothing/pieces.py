@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from estimand._core import checks, sorting, threads
+from estimand._core.errors import warn
+from estimand._core.results import Interval
 from estimand._core.typing import Data, Floats, Indices, Values
 from estimand.smoothing import _cells
 from estimand.smoothing.samples import unbatched
@@ -131,7 +133,12 @@ class Spline(ABC):
         return BSpline(knots, blossoms, degree, axis=len(pieces.batch_shape))
 
 
-def normal_quantile(confidence_level: float) -> float:
+def warn_without_dispersion() -> None:
+    warn("no degrees of freedom are left for the dispersion, so standard errors are NaN")
+
+
+def pointwise_band(values: Values, errors: Values, confidence_level: float) -> Interval:
     from scipy.special import ndtri
 
-    return float(-ndtri((1 - checks.confidence_level(confidence_level)) / 2))
+    width = -ndtri((1 - checks.confidence_level(confidence_level)) / 2) * errors
+    return Interval(values - width, values + width)

@@ -98,6 +98,7 @@ def piecewise_regression(
     _cells.moments(used.x, responses, used.weights, labels, moments)
     levels: Floats
     fitted: Floats
+    at: Floats
     totals, centres, levels, squares = moments.T.copy()
     if not (filled := totals > 0).all():
         first, others = cut.describe(int(np.argmin(filled))), int(n_cells - filled.sum() - 1)

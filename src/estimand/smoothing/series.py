@@ -12,7 +12,7 @@ from estimand._core.errors import warn
 from estimand._core.results import Interval
 from estimand._core.typing import Data, Floats, Values
 from estimand.smoothing import bases, samples
-from estimand.smoothing.pieces import normal_quantile
+from estimand.smoothing.pieces import pointwise_band, warn_without_dispersion
 
 _NAMES = ("cosine", "fourier", "legendre", "chebyshev", "hermite", "polynomial")
 _FIRST_SEARCH, _LAST_SEARCH = 24, 768
@@ -56,14 +56,13 @@ class SeriesFit:
     def standard_error(self, t: Data) -> Values:
         """The standard error at `t`, for a number of terms that was fixed in advance."""
         if np.isnan(self.dispersion):
-            warn("no degrees of freedom are left for the dispersion, so standard errors are NaN")
+            warn_without_dispersion()
         spread = self.basis(t)[..., : self.n_terms] @ self._covariance_root
         return np.hypot.reduce(spread, axis=-1, initial=0)
 
     def confidence_band(self, t: Data, confidence_level: float = 0.95) -> Interval:
         """The pointwise band at `t` for the projection of the mean on these terms."""
-        width = normal_quantile(confidence_level) * self.standard_error(t)
-        return Interval(self(t) - width, self(t) + width)
+        return pointwise_band(self(t), self.standard_error(t), confidence_level)
 
     def __repr__(self) -> str:
         return f"SeriesFit({type(self.basis).__name__}, n_terms={self.n_terms})"

@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from estimand._core import checks
-from estimand._core.errors import warn
 from estimand._core.results import Interval
 from estimand._core.typing import Data, Floats, Values
 from estimand.smoothing import selection
 from estimand.smoothing._state_space import Output
-from estimand.smoothing.pieces import Pieces, Spline, normal_quantile
+from estimand.smoothing.pieces import Pieces, Spline, pointwise_band, warn_without_dispersion
 from estimand.smoothing.samples import unbatched
 from estimand.smoothing.smoother import Smoother
 
@@ -159,7 +158,7 @@ class SmoothingSpline(Spline):
             return np.asarray((out.T * part.smoother.units).T)
 
         if any((part.residual_df <= 0).any() and not part.known_dispersion for part in self._parts):
-            warn("no degrees of freedom are left for the dispersion, so standard errors are NaN")
+            warn_without_dispersion()
         return self._collect(of)
 
     def confidence_band(
@@ -170,10 +169,8 @@ class SmoothingSpline(Spline):
         Each call takes time of the order of the data, so pass all the points at once.
         """
         eta = self.linear_predictor(t, offset)
-        width = normal_quantile(confidence_level) * self.standard_error(t)
-        if self._link is None:
-            return Interval(eta - width, eta + width)
-        return _through_link(self._link, eta, width)
+        band = pointwise_band(eta, self.standard_error(t), confidence_level)
+        return band if self._link is None else _through_link(self._link, eta, *band)
 
     def __repr__(self) -> str:
         size = f"n={self.fitted.shape[-1]}, order={self.order}"
@@ -186,10 +183,9 @@ def _joined(arrays: list[Floats]) -> Floats:
     return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
 
 
-def _through_link(link: "Link", eta: Values, width: Values) -> Interval:
+def _through_link(link: "Link", eta: Values, low: Values, high: Values) -> Interval:
     from estimand.families import Power
 
-    low, high = eta - width, eta + width
     if isinstance(link, Power):
         # A power link ends at zero, where the mean is 0 or infinite.
         low = np.where(eta > 0, np.maximum(low, 0), low)
