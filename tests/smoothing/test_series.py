@@ -179,3 +179,12 @@ def test_a_basis_of_ones_own():
 def test_bad_input(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_high_degrees_agree_with_numpy():
+    u, j = np.linspace(-1, 1, 41), np.arange(200)
+    legendre, chebyshev = np.polynomial.legendre.legvander, np.polynomial.chebyshev.chebvander
+    assert_allclose(Legendre(200)(u) / np.sqrt(j + 0.5), legendre(u, 199), atol=1e-11)
+    assert_allclose(
+        Chebyshev(200)(u)[:, 1:] * np.sqrt(np.pi / 2), chebyshev(u, 199)[:, 1:], 0, 1e-11
+    )

@@ -9,6 +9,7 @@ import numpy as np
 
 from estimand._core import checks, threads
 from estimand._core.typing import Data, Floats, Values
+from estimand.smoothing import _recurrence
 
 # Entries of a block of columns that stays in the cache.
 BLOCK_ENTRIES = 1 << 16
@@ -85,7 +86,7 @@ class OrthonormalBasis(Basis):
 
     def first(self, size: int) -> Basis:
         shorter = object.__new__(type(self))
-        vars(shorter).update(vars(self), size=max(size, 1))
+        vars(shorter).update(vars(self), size=min(max(size, 1), self.size))
         return shorter
 
     def kernel(self, x: Data, u: Data) -> Values:
@@ -143,9 +144,10 @@ class Legendre(_IntervalBasis):
         super().__init__(size, domain)
 
     def columns(self, x: Floats) -> Floats:
-        values = np.polynomial.legendre.legvander(2 * self._unit(x) - 1, self.size - 1)
-        values *= np.sqrt((2 * np.arange(self.size) + 1) / self._length)
-        return np.asarray(values)
+        j = np.arange(float(self.size))
+        b = j / np.sqrt(np.abs(4 * j * j - 1))
+        b[0] = self._length**0.5
+        return Recurrence(0 * j, b).columns(2 * self._unit(x) - 1, self.size)
 
 
 class Chebyshev(_IntervalBasis):
@@ -156,9 +158,9 @@ class Chebyshev(_IntervalBasis):
         super().__init__(size, domain)
 
     def columns(self, x: Floats) -> Floats:
-        values = np.polynomial.chebyshev.chebvander(2 * self._unit(x) - 1, self.size - 1)
-        values *= np.sqrt(np.where(np.arange(self.size), 2, 1) / np.pi)
-        return np.asarray(values)
+        b = np.full(self.size + 1, 0.5)
+        b[:2] = np.pi**0.5, 0.5**0.5
+        return Recurrence(0 * b, b).columns(2 * self._unit(x) - 1, self.size)
 
     def quadrature(self, n_nodes: int) -> tuple[Floats, Floats]:
         nodes, weights = np.polynomial.chebyshev.chebgauss(n_nodes)
@@ -206,13 +208,8 @@ class Recurrence(NamedTuple):
     b: Floats
 
     def columns(self, x: Floats, size: int) -> Floats:
-        out = np.empty((size, len(x)))
-        out[0] = 1 / self.b[0] + 0 * x
-        for j in range(size - 1):
-            np.multiply(x - self.a[j], out[j], out=out[j + 1])
-            if j:
-                out[j + 1] -= self.b[j] * out[j - 1]
-            out[j + 1] /= self.b[j + 1]
+        out = np.empty((min(size, len(self.a), len(self.b)), len(x)))
+        _recurrence.evaluate(self.a, self.b, x, out)
         return out.T
 
 
@@ -231,7 +228,6 @@ class Hermite(OrthonormalBasis):
         self._variance = 1.0 if self.kind == "probabilists" else 0.5
 
     def columns(self, x: Floats) -> Floats:
-        # NumPy's polynomials and their norms overflow at high degree, where the ratio does not.
         b = np.sqrt(self._variance * np.arange(self.size))
         b[0] = (2 * np.pi * self._variance) ** 0.25
         return Recurrence(np.zeros(self.size), b).columns((x - self.loc) / self.scale, self.size)

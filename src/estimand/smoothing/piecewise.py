@@ -97,7 +97,6 @@ def piecewise_regression(
     moments = np.zeros((n_cells, 4))
     _cells.moments(used.x, responses, used.weights, labels, moments)
     levels: Floats
-    fitted: Floats
     at: Floats
     totals, centres, levels, squares = moments.T.copy()
     if not (filled := totals > 0).all():
@@ -112,7 +111,8 @@ def piecewise_regression(
             squares += totals * (levels - means) ** 2
         variances = 1 / np.where(filled, totals, np.nan)[:, None, None]
         curve = CellPolynomials(centres, np.ones(n_cells), levels[:, None], variances)
-        fitted, squares, at = levels.take(cut.labels), squares[filled], levels[filled]
+        fitted: Floats = levels.take(cut.labels)
+        squares, at = squares[filled], levels[filled]
     else:
         curve = _least_squares(used, labels, cut, centres, filled, degree, workers)
         if not linear:

@@ -1,0 +1,3 @@
+from estimand._core.typing import Floats
+
+def evaluate(a: Floats, b: Floats, x: Floats, out: Floats) -> None: ...
