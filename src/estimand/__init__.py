@@ -23,8 +23,8 @@ if TYPE_CHECKING:
     from estimand.bounds import finite_sample_interval, weighted_chi2
     from estimand.empirical import ecdf, order_statistics, quantile
     from estimand.estimation import gaussian_mixture
-    from estimand.regression import glm
-    from estimand.resampling import bootstrap
+    from estimand.regression import glm, lm, nonlinear_least_squares, quantile_regression
+    from estimand.resampling import bootstrap, jackknife, monte_carlo_test, permutation_test
     from estimand.sampling import accept_reject, ess, metropolis_hastings, rhat
     from estimand.smoothing import regression_spline, smoothing_spline
 
@@ -46,9 +46,15 @@ __all__ = [
     "gaussian_mixture",
     "glm",
     "glm_posterior",
+    "jackknife",
+    "lm",
     "metropolis_hastings",
+    "monte_carlo_test",
+    "nonlinear_least_squares",
     "order_statistics",
+    "permutation_test",
     "quantile",
+    "quantile_regression",
     "regression",
     "regression_spline",
     "resampling",
@@ -67,8 +73,8 @@ _SUBJECTS = {
     "bounds": ["finite_sample_interval", "weighted_chi2"],
     "estimation": ["gaussian_mixture"],
     "families": [],
-    "regression": ["glm"],
-    "resampling": ["bootstrap"],
+    "regression": ["glm", "lm", "nonlinear_least_squares", "quantile_regression"],
+    "resampling": ["bootstrap", "jackknife", "monte_carlo_test", "permutation_test"],
     "sampling": ["accept_reject", "ess", "metropolis_hastings", "rhat"],
     "smoothing": ["regression_spline", "smoothing_spline"],
 }

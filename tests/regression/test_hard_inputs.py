@@ -1,7 +1,5 @@
 """Aliasing, separation and boundaries."""
 
-import warnings
-
 import mpmath as mp
 import numpy as np
 import pytest
@@ -10,15 +8,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import estimand as es
 
-from support import simulate_glm
+from support import quietly, simulate_glm
 
 INF, NAN = np.inf, np.nan
-
-
-def quietly(call, *args, **options):
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", es.EstimandWarning)
-        return call(*args, **options)
 
 
 def test_aliased_column():
@@ -154,6 +146,23 @@ def test_a_single_overlap_is_not_separation():
 
     assert fit.status == "converged"
     assert_allclose(fit.coef[1], scipy.optimize.brentq(score, 1, 1e6), rtol=1e-9)
+
+
+def test_a_row_whose_mean_can_only_be_zero():
+    fit = es.glm(range(6), [0, 0, 1, 3, 4, 7], family="poisson", link="identity", intercept=False)
+    assert_allclose([*fit.coef, *fit.se, *fit.fitted], [1, 15**-0.5, *range(6)])
+    assert_allclose(fit.leverage(), np.arange(6) / 15)
+
+
+def test_an_optimum_at_an_infinite_mean():
+    # Under the inverse link this deviance is the weighted sum of squares y (1 / y - eta)^2.
+    x, y = np.arange(4.0), np.array([1.0, 10, 1000, 10])
+    with pytest.warns(es.EstimandWarning, match="boundary"):
+        fit = es.glm(x, y, family="inverse_gaussian", link="inverse")
+    distance = 3 - x
+    assert_allclose(fit.coef, distance.sum() / (y @ distance**2) * np.array([3, -1]))
+    assert fit.fitted[3] == INF
+    assert_allclose(fit.deviance, y @ (1 / y - fit.coef[0] - fit.coef[1] * x) ** 2)
 
 
 def test_an_optimum_on_the_boundary():

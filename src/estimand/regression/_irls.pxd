@@ -9,12 +9,22 @@ cdef struct Sweep:
     Pass kind
     bint summary  # instead of `kind`: total the responses
     bint intercept_only
+    bint without_information
     Py_ssize_t fit
     Py_ssize_t every  # use one tile in so many
     double mean_y
     const double* coef
     const double* centre
     double* fitted  # may be NULL
+
+
+cdef struct Vectors:
+    # One fit's data. All but y may be NULL.
+    Py_ssize_t design
+    const double* y
+    const double* weights
+    const double* frequencies
+    const double* offset
 
 
 cdef class Likelihood:
@@ -25,6 +35,7 @@ cdef class Likelihood:
     cdef const double[:, ::1] y, weights, frequencies, offset
     cdef const Py_ssize_t[:, ::1] sources
 
+    cdef Vectors vectors(self, Py_ssize_t fit) noexcept nogil
     # Add rows start to stop to sums laid out as GramProblem's. Return -1 if memory runs out.
     cdef int add_rows(
         self, const Sweep* sweep, Py_ssize_t start, Py_ssize_t stop, double* sums

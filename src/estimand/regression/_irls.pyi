@@ -26,6 +26,7 @@ class Likelihood:
         offset: Floats | None,
         sources: Indices,
     ) -> None: ...
+    def saturated(self) -> float: ...
     @property
     def design(self) -> DesignKernel: ...
     @property
@@ -55,6 +56,7 @@ class Fitter(GramProblem):
         choose_centre: bool,
         start: Floats | None,
         patient: bool,
+        linear: bool,
         centres: Floats,
         coefs: Floats,
         inverses: Floats,

@@ -29,9 +29,6 @@ cdef struct Totals:
     double deviance, pearson, magnitude, null_deviance, weight, count, saturated, iterations
 
 
-cdef enum:
-    X_SOURCE, Y_SOURCE, WEIGHTS_SOURCE, FREQUENCIES_SOURCE, OFFSET_SOURCE
-
 cdef double FULL_TOLERANCE = _newton.TOLERANCE
 # Above this, inverting the information would cost the standard errors their ninth digit.
 cdef double LARGEST_INFLATION = 1e6
@@ -73,6 +70,28 @@ cdef class Likelihood:
         self.y, self.weights, self.frequencies, self.offset = y, weights, frequencies, offset
         self.sources = sources
 
+    cdef Vectors vectors(self, Py_ssize_t fit) noexcept nogil:
+        cdef const Py_ssize_t* source = &self.sources[fit, 0]
+        cdef Vectors data = Vectors(source[0], &self.y[source[1], 0], NULL, NULL, NULL)
+        if self.weights is not None:
+            data.weights = &self.weights[source[2], 0]
+        if self.frequencies is not None:
+            data.frequencies = &self.frequencies[source[3], 0]
+        if self.offset is not None:
+            data.offset = &self.offset[source[4], 0]
+        return data
+
+    def saturated(self):
+        """The first model's sum of saturated log-likelihood terms."""
+        cdef double sums[HEADER]
+        cdef Sweep sweep
+        memset(sums, 0, sizeof(sums))
+        memset(&sweep, 0, sizeof(sweep))
+        sweep.summary = True
+        if self.add_rows(&sweep, 0, self.design.n_rows, sums):
+            raise MemoryError
+        return sums[<int>SATURATED]
+
     cdef int add_rows(
         self, const Sweep* sweep, Py_ssize_t start, Py_ssize_t stop, double* sums
     ) noexcept nogil:
@@ -80,36 +99,26 @@ cdef class Likelihood:
         cdef Workspace* w = <Workspace*>((<size_t>memory + 63) & ~<size_t>63)
         cdef Block* b = &w.block
         cdef Tile tile
-        cdef const Py_ssize_t* source = &self.sources[sweep.fit, 0]
-        cdef const double* y = &self.y[source[<int>Y_SOURCE], 0]
-        cdef const double* weights = NULL
-        cdef const double* frequencies = NULL
-        cdef const double* offset = NULL
+        cdef Vectors data = self.vectors(sweep.fit)
         cdef double* score = sums + HEADER
         cdef double* squares = score + self.design.stride
         cdef double* information = squares + self.design.stride
         cdef Py_ssize_t i, count
-        if self.weights is not None:
-            weights = &self.weights[source[<int>WEIGHTS_SOURCE], 0]
-        if self.frequencies is not None:
-            frequencies = &self.frequencies[source[<int>FREQUENCIES_SOURCE], 0]
-        if self.offset is not None:
-            offset = &self.offset[source[<int>OFFSET_SOURCE], 0]
-        if self.design.open(&tile, source[<int>X_SOURCE], sweep.centre):
+        if self.design.open(&tile, data.design, sweep.centre):
             return -1
         while start < stop:
             count = min(<Py_ssize_t>BLOCK, stop - start)
             b.size, b.order = padded(count), 0 if sweep.kind == VALUE else 2
-            load_padded(y + start, count, b.size, y[start], b.y)
-            load_or_fill(weights, start, count, 1, w.weights)
-            load_or_fill(offset, start, count, 0, b.eta)
-            if frequencies != NULL or sweep.summary:
-                load_or_fill(frequencies, start, count, 1, w.frequencies)
+            load_padded(data.y + start, count, b.size, data.y[start], b.y)
+            load_or_fill(data.weights, start, count, 1, w.weights)
+            load_or_fill(data.offset, start, count, 0, b.eta)
+            if data.frequencies != NULL or sweep.summary:
+                load_or_fill(data.frequencies, start, count, 1, w.frequencies)
             if sweep.summary:
                 summarise(self.family, w, sums)
                 start += BLOCK
                 continue
-            if frequencies != NULL:
+            if data.frequencies != NULL:
                 for i in range(b.size):
                     w.weights[i] *= w.frequencies[i]
 
@@ -125,10 +134,11 @@ cdef class Likelihood:
             if sweep.kind != VALUE and sweep.intercept_only:
                 score[0] += total(w.score, b.size)
                 squares[0] = 1
-                information[0] += total(w.information, b.size)
+                information[0] += 0 if sweep.without_information else total(w.information, b.size)
             elif sweep.kind != VALUE:
                 self.design.add_transposed_product(&tile, w.score, score, squares)
-                self.design.add_gram(&tile, w.information, information)
+                if not sweep.without_information:
+                    self.design.add_gram(&tile, w.information, information)
             start += BLOCK * sweep.every
         free(tile.memory)
         return 0
@@ -166,7 +176,8 @@ cdef void linearise(
     cdef const double* curvature = &b.observed[0] if sweep.kind == OBSERVED else &b.expected[0]
     cdef vec weight, eta, score, expected, squared
     cdef vec deviance = splat(0), magnitude = splat(0), pearson = splat(0)
-    cdef double unit = link.unitless
+    # The intercept counts by itself, since an offset may cancel it.
+    cdef double unit = link.unitless + sweep.coef[0] * sweep.coef[0]
     cdef mask informative
     cdef Py_ssize_t i
     if sweep.kind == FROM_DATA:
@@ -221,6 +232,8 @@ cdef class Fitter(GramProblem):
     cdef Py_ssize_t used_length(self) noexcept nogil:
         if self.sweep.summary or self.sweep.kind == VALUE:
             return HEADER
+        if self.reusing:
+            return HEADER + 2 * self.stride
         return HEADER + 2 * self.stride + 1 if self.sweep.intercept_only else self.length
 
     def add_chunk(self, Py_ssize_t index):
@@ -237,6 +250,7 @@ cdef class Fitter(GramProblem):
         cdef Py_ssize_t i, j, length, n_chunks = self.n_chunks, n = self.likelihood.design.n_rows
         cdef Py_ssize_t n_dense = self.likelihood.design.n_dense
         self.sweep.coef, self.sweep.kind = coef, kind
+        self.sweep.without_information = self.reusing
         length = self.used_length()
         memset(self.sums, 0, length * sizeof(double))
         if self.sweep.summary or self.sweep.intercept_only:
@@ -258,7 +272,7 @@ cdef class Fitter(GramProblem):
             with gil:
                 self.error = MemoryError()
             return -1
-        if length == self.length:
+        if length > HEADER:
             for j in range(n_dense, self.size):
                 self.sums[HEADER + self.stride + j] = (
                     self.likelihood.design.indexed_reach[j - n_dense] ** 2
@@ -332,6 +346,18 @@ cdef class Fitter(GramProblem):
             coef[0] = level
         return minimise(self, coef, null, FROM_DATA, limits, work)
 
+    cdef Outcome fit_linear(self, double* coef) noexcept nogil:
+        cdef double* step = self.work + self.stride
+        cdef Py_ssize_t j
+        if self.evaluate(coef, OBSERVED):
+            return RAISED
+        if not self.solve(step):
+            return ILL_CONDITIONED
+        for j in range(self.size):
+            coef[j] += step[j]
+        self.magnitude, self.iterations = self.magnitude + self.decrement, 1
+        return CONVERGED
+
     cdef bint is_trustworthy(self, const double* centre, double* inverse) noexcept nogil:
         """Invert the information, and judge whether the columns were far enough from dependent."""
         cdef double weight = self.sums[HEADER + 2 * self.stride]
@@ -346,13 +372,14 @@ cdef class Fitter(GramProblem):
 
     def fit(
         self, Py_ssize_t first, Py_ssize_t stop, bint intercept, bint choose_centre,
-        const double[::1] start, bint patient, double[:, ::1] centres, double[:, ::1] coefs,
-        double[:, :, ::1] inverses, double[:, ::1] fitted, double[:, ::1] totals,
-        signed char[::1] outcomes,
+        const double[::1] start, bint patient, bint linear, double[:, ::1] centres,
+        double[:, ::1] coefs, double[:, :, ::1] inverses, double[:, ::1] fitted,
+        double[:, ::1] totals, signed char[::1] outcomes,
     ):
         """Fit models `first` to `stop`, in centred coordinates.
 
-        A patient fit is one known to have a finite optimum.
+        A patient fit is one known to have a finite optimum. A linear one takes a single step, and
+        leaves its check, fitted values and deviance to iterative refinement.
         """
         cdef Py_ssize_t fit
         cdef Outcome outcome = CONVERGED
@@ -365,7 +392,7 @@ cdef class Fitter(GramProblem):
                 coef, report = &coefs[fit, 0], <Totals*>&totals[fit, 0]
                 if choose_centre:
                     self.likelihood.design.choose_centre(
-                        self.likelihood.sources[fit, <int>X_SOURCE], &centres[fit, 0]
+                        self.likelihood.vectors(fit).design, &centres[fit, 0]
                     )
                 self.sweep.fit, self.sweep.centre = fit, &centres[fit, 0]
                 self.sweep.fitted, self.sweep.summary, outcome = NULL, True, RAISED
@@ -382,7 +409,9 @@ cdef class Fitter(GramProblem):
                     limits.negligible = 1e-9 * (null if 0 < null < INFINITY else report.weight)
                     limits.negligible /= report.count
                 self.sweep.fitted, self.iterations = &fitted[fit, 0], 0
-                if start is None:
+                if linear:
+                    outcome = self.fit_linear(coef)
+                elif start is None:
                     outcome = self.fit_cold(coef, null, limits)
                 else:
                     memcpy(coef, &start[0], self.size * sizeof(double))

@@ -79,6 +79,7 @@ def run_irls(
     choose_centre: bool = False,
     start: Floats | None = None,
     patient: bool = False,
+    linear: bool = False,
 ) -> Run:
     """Fit every model of the batch on `design`, which may be in another basis than the data's."""
     n_fits, size = len(model.data.sources), design.size
@@ -95,7 +96,15 @@ def run_irls(
 
     def fit(fits: slice) -> None:
         model.fitter(design, active, penalty).fit(
-            *(fits.start, fits.stop, intercept, choose_centre and intercept, start, patient),
+            *(
+                fits.start,
+                fits.stop,
+                intercept,
+                choose_centre and intercept,
+                start,
+                patient,
+                linear,
+            ),
             *(run.centres, run.coefs, run.inverses, run.fitted, totals, run.outcomes),
         )
 
@@ -105,3 +114,12 @@ def run_irls(
         tasks = threads.split(n_fits, WORK_PER_TASK // (5 * design.work + size**3 + 20_000))
         threads.run(fit, tasks, design.workers, "fits" if model.progress else None)
     return run
+
+
+def saturated_loglik(family: Family, y: Floats, weights: Floats) -> float:
+    """The kernel's sum of saturated terms, as `Family.loglik` takes it."""
+    design, link = Design(len(y), True, []).kernel, LINKS["identity"].kernel()
+    weights, sources = np.ascontiguousarray(weights), np.zeros((1, 5), dtype=np.intp)
+    return _irls.Likelihood(
+        design, family.kernel(), link, False, y[None], weights[None], None, None, sources
+    ).saturated()
