@@ -292,6 +292,8 @@ def test_delta_method_on_the_librarys_results(rng):
     with pytest.warns(es.EstimandWarning):
         aliased = es.glm(np.hstack([x[0], x[0]]), y[0], family="poisson")
     assert_allclose(e.delta_method(aliased, lambda b: 2 * b[1:]).se, [2 * fit.se[0, 1], np.nan])
+    line = es.lm(x[0], y[0])
+    assert e.delta_method(line, np.sum).cov[0, 0] == approx(line.cov.sum())
     chains = es.metropolis_hastings(es.glm_posterior(x[0], y[0], family="poisson"), rng=1)
     assert e.delta_method(chains, lambda b: b[1]).se[0] == approx(chains.draws[..., 1].std(ddof=1))
     boot = es.bootstrap((y[0],), np.mean, rng=1)

@@ -9,6 +9,7 @@ import numpy as np
 
 from estimand._core import checks
 from estimand._core.errors import ConvergenceError, warn
+from estimand._core.labels import group_codes
 from estimand._core.typing import Data, Floats, Values
 from estimand.estimation import newton
 from estimand.estimation.likelihood import LikelihoodFit, report
@@ -29,15 +30,9 @@ class _Units:
         self.name, self.function, self.scalar = name, function, np.ndim(start) == 0
         self.x, self.start, self.cluster = rows(x, nan_policy), newton.start_vector(start), None
         if cluster is not None:
-            labels, given = np.asarray(cluster), checks.floats("x", x)
-            if labels.shape != (len(given),):
-                raise ValueError(
-                    f"cluster must label each of {len(given)} rows, not {labels.shape}"
-                )
-            labels = labels[~np.isnan(given).reshape(len(given), -1).any(axis=1)]
-            present = np.array([v is not None and (v == v) is True for v in labels.tolist()])
-            checks.require(present, "cluster", labels, "labels must not be missing")
-            self.cluster = np.unique(labels, return_inverse=True)[1]
+            given = checks.floats("x", x)
+            kept = np.asarray(~np.isnan(given).reshape(len(given), -1).any(axis=1))
+            self.cluster = group_codes("cluster", cluster, len(self.x), kept)
 
     def terms(self, point: Floats, width: int) -> Floats:
         with np.errstate(all="ignore"):

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from functools import cached_property
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
-from scipy.optimize import NonlinearConstraint, brentq, minimize, minimize_scalar
+from scipy.optimize import brentq, minimize, minimize_scalar
 from scipy.special import gammaincinv
 
 from estimand._core.errors import ConvergenceError
@@ -127,6 +128,15 @@ class Profile:
         def gap(z: Floats) -> float:
             return (self.value_of(coef + root @ z) - value) / unit
 
+        def drop(z: Floats) -> float:
+            return min(self.top - self.height(coef + root @ z), 1e12)
+
+        settings: dict[str, Any] = {
+            "method": "SLSQP",
+            "jac": "3-point",
+            "constraints": {"type": "eq", "fun": gap},
+            "options": {"ftol": 1e-12, "maxiter": 60},
+        }
         # Further starts find other branches of a function that is not one-to-one.
         axes = 2 * np.eye(len(coef))
         points = []
@@ -134,14 +144,7 @@ class Profile:
             np.linalg.solve(root, near - coef),
             *np.hstack([axes, -axes]).reshape(-1, len(coef)),
         ):
-            found = minimize(
-                lambda z: min(self.top - self.height(coef + root @ z), 1e12),
-                z,
-                method="SLSQP",
-                jac="3-point",
-                constraints=NonlinearConstraint(gap, 0, 0, jac="3-point"),
-                options={"ftol": 1e-12, "maxiter": 60},
-            )
+            found = minimize(drop, z, **settings)
             if abs(gap(found.x)) < 1e-7 and found.fun < 1e12:
                 points.append(coef + root @ found.x)
             if len(points) == 3:
