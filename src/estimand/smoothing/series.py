@@ -25,8 +25,8 @@ class SeriesFit:
     Attributes
     ----------
     basis : Basis
-    coef, se : ndarray
-        The coefficients of its first `n_terms` functions, and their standard errors.
+    coef : ndarray
+        The coefficients of its first `n_terms` functions.
     fitted : ndarray
         The series at each x, in input order.
     dispersion : float
@@ -44,10 +44,12 @@ class SeriesFit:
 
     @property
     def n_terms(self) -> int:
+        """The number of terms, given or chosen."""
         return len(self.coef)
 
     @property
     def se(self) -> Floats:
+        """The standard errors of `coef`."""
         return np.asarray(np.hypot.reduce(self._covariance_root, axis=1, initial=0))
 
     def __call__(self, t: Data) -> Values:
