@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from estimand.regression import glm, lm, nonlinear_least_squares, quantile_regression
     from estimand.resampling import bootstrap, jackknife, monte_carlo_test, permutation_test
     from estimand.sampling import accept_reject, ess, metropolis_hastings, rhat
-    from estimand.smoothing import smoothing_spline
+    from estimand.smoothing import regression_spline, smoothing_spline
 
 __all__ = [
     "ConvergenceError",
@@ -56,6 +56,7 @@ __all__ = [
     "quantile",
     "quantile_regression",
     "regression",
+    "regression_spline",
     "resampling",
     "rhat",
     "sampling",
@@ -75,7 +76,7 @@ _SUBJECTS = {
     "regression": ["glm", "lm", "nonlinear_least_squares", "quantile_regression"],
     "resampling": ["bootstrap", "jackknife", "monte_carlo_test", "permutation_test"],
     "sampling": ["accept_reject", "ess", "metropolis_hastings", "rhat"],
-    "smoothing": ["smoothing_spline"],
+    "smoothing": ["regression_spline", "smoothing_spline"],
 }
 
 if TYPE_CHECKING:
