@@ -38,6 +38,13 @@ CALLS = {
         ).null_distribution
     ),
     "spline": lambda **o: es.smoothing_spline(X[:30_000, 0], Y[:30_000], **o).fitted,
+    "mixture": lambda **o: (
+        es.gaussian_mixture(LONG[:100_000] + 4 * Y[:100_000], 2, rng=1, **o).coef
+    ),
+    "likelihood intervals": lambda **o: (
+        es.finite_sample_interval(np.abs(LONG[:200_000]), 10, family="poisson", **o).high
+    ),
+    "robust location": lambda **o: es.estimation.robust_location(LONG.reshape(-1, 300), **o).coef,
     "accept-reject": lambda **o: (
         es.accept_reject(stats.norm.logpdf, 150_000, proposal=stats.t(3), rng=1, **o).draws
     ),

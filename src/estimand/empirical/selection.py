@@ -40,11 +40,18 @@ def _by_bracket(x: Array, ranks: Indices, sample: Floats, workers: int | None) -
 
     chunks = threads.split(n, min(max(-(-n // 8), 1 << 19), 1 << 21))
     # One allocation for all tasks: fresh pages cost as much as the pass itself.
-    expected = chunks[0].stop * (last - first) // size
-    buffers = np.empty((len(chunks), expected * 5 // 4 + _quantiles.SPARE))
+    room = np.full(len(chunks), chunks[0].stop * (last - first) // size * 5 // 4)
+    if len(chunks) > 1:
+        # In ordered data the whole bracket lies in one or two chunks.
+        step = chunks[0].stop // 64
+        probe = x[::step]
+        hits = np.flatnonzero((low < probe) & (probe < high)) * step // chunks[0].stop
+        room = np.maximum(room, (np.bincount(hits, minlength=len(chunks)) + 2) * step)
+    edges = [0, *np.cumsum(room + _quantiles.SPARE).tolist()]
+    buffer = np.empty(edges[-1])
 
     def scan(i: int) -> tuple[tuple[int, ...], Floats]:
-        values, inside = contiguous(x[chunks[i]]), buffers[i]
+        values, inside = contiguous(x[chunks[i]]), buffer[edges[i] : edges[i + 1]]
         tally = _quantiles.tally_bracket(values, low, high, inside)
         if tally[2] + _quantiles.SPARE > len(inside):
             inside = np.empty(tally[2] + _quantiles.SPARE)
@@ -62,13 +69,13 @@ def _by_bracket(x: Array, ranks: Indices, sample: Floats, workers: int | None) -
     values = np.where(places < 0, low, high)
     within = (places >= 0) & (places < n_inside)
     if within.any():
-        values[within] = select(_join(parts, buffers.reshape(-1)), places[within], workers)
+        values[within] = select(_join(parts, buffer), places[within], workers)
     return values
 
 
 def _join(parts: tuple[Floats, ...], buffer: Floats) -> Floats:
-    """Concatenate, in place if every part still lies in its row of the buffer."""
-    if any(part.base is not buffer.base for part in parts):
+    """Concatenate, in place if every part still lies in its stretch of the buffer."""
+    if any(part.base is not buffer for part in parts):
         return np.concatenate(parts)
     end = 0
     for part in parts:

@@ -19,6 +19,7 @@ cdef struct Tile:
     Py_ssize_t count
     Py_ssize_t size  # count, padded to the vector width
     Py_ssize_t which  # index in the batch
+    bint without_gram  # so that the transposed product must fetch the next tile
     const double* centre
     double* dense
     void* memory

@@ -57,6 +57,11 @@ cdef inline void add_gram_rows(
     ahead[0] = upcoming
 
 
+cdef inline const double* next_tile(const Column* last, const Tile* tile) noexcept nogil:
+    """Where the following rows begin, in a design that is stored by rows."""
+    return last.data + tile.which * last.batch_step + (tile.start + BLOCK - 1) * last.row_step
+
+
 cdef class DesignKernel:
     """`blocks` are aligned float64 arrays of shape (batch, rows, columns), in any layout.
 
@@ -99,7 +104,7 @@ cdef class DesignKernel:
     cdef int open(self, Tile* tile, Py_ssize_t which, const double* centre) noexcept nogil:
         """Allocate a tile, whose `memory` the caller frees. Return -1 if there is none."""
         cdef Py_ssize_t n_columns = (self.n_dense + 3) // 4 * 4
-        tile.which, tile.centre = which, centre
+        tile.which, tile.centre, tile.without_gram = which, centre, True
         tile.memory = malloc(n_columns * PITCH * sizeof(double) + 64)
         if tile.memory == NULL:
             return -1
@@ -204,6 +209,9 @@ cdef class DesignKernel:
         cdef vec z, v
         cdef double value
         cdef int k
+        cdef const Column* last = self.columns + max(self.n_dense - 1, 0)
+        cdef const double* ahead = next_tile(last, tile)
+        cdef bint fetch = tile.without_gram and last.row_step > 1
         for j in range(0, self.n_dense, 4):
             for k in range(4):
                 sums[k] = norms[k] = splat(0)
@@ -211,6 +219,9 @@ cdef class DesignKernel:
                 v = load(values + i)
                 for k in range(4):
                     z = load(tile.dense + (j + k) * PITCH + i)
+                    if fetch:
+                        prefetch(ahead)
+                        ahead += WIDTH
                     sums[k], norms[k] = sums[k] + z * v, norms[k] + z * z
             add_sums(out + j, sums[0], sums[1], sums[2], sums[3])
             add_sums(squares + j, norms[0], norms[1], norms[2], norms[3])
@@ -233,9 +244,7 @@ cdef class DesignKernel:
         # While the arithmetic runs, fetch the next tile of a design that is stored by rows.
         cdef Py_ssize_t rounds = 1 + n_dense // HEIGHT * (n_dense // 4 + 1) * BLOCK // (2 * WIDTH)
         cdef Py_ssize_t lines = min(8, BLOCK * last.row_step // rounds + 1) * (last.row_step > 1)
-        cdef const double* ahead = (
-            last.data + tile.which * last.batch_step + (tile.start + BLOCK - 1) * last.row_step
-        )
+        cdef const double* ahead = next_tile(last, tile)
         for 0 <= j < whole by HEIGHT:
             add_gram_rows(tile, weights, j, HEIGHT, gram, self.stride, &ahead, lines)
         for j in range(whole, n_dense):

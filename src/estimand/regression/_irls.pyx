@@ -136,6 +136,7 @@ cdef class Likelihood:
                 squares[0] = 1
                 information[0] += 0 if sweep.without_information else total(w.information, b.size)
             elif sweep.kind != VALUE:
+                tile.without_gram = sweep.without_information
                 self.design.add_transposed_product(&tile, w.score, score, squares)
                 if not sweep.without_information:
                     self.design.add_gram(&tile, w.information, information)

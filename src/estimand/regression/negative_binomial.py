@@ -18,11 +18,12 @@ from estimand.regression.solving import Solution, solve
 _TURNS = 200
 
 
-class _ThetaLikelihood:
-    def __init__(self, model: Model) -> None:
-        weights = model.data.total_weights()
+class ThetaLikelihood:
+    """The likelihood of theta at given means, which are those of the `rows` that have weight."""
+
+    def __init__(self, y: Floats, weights: Floats) -> None:
         self.rows = weights > 0
-        self.y, self.weights = model.data.y[0, self.rows], weights[self.rows]
+        self.y, self.weights = y[self.rows], weights[self.rows]
         self.values, places = np.unique(self.y, return_inverse=True)
         self.mass = np.bincount(places, self.weights)
 
@@ -58,7 +59,7 @@ class _ThetaLikelihood:
 
 def solve_with_theta(model: Model) -> tuple[Solution, Floats]:
     """The solution for a single model, and theta with its standard error."""
-    likelihood, theta = _ThetaLikelihood(model), np.inf
+    likelihood, theta = ThetaLikelihood(model.data.y[0], model.data.total_weights()), np.inf
     solution = solve(replace(model, family=NegativeBinomial(theta)))
     for _ in range(_TURNS):
         estimate = solution.estimates[0]

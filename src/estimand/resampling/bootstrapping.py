@@ -151,6 +151,7 @@ def bootstrap(
         chosen, width, run = functions.choose(statistic, data, vectorized, batch, workers, progress)
         given = prepare(
             data,
+            chosen._read,
             axis=axis,
             paired=paired,
             nan_policy=nan_policy,

@@ -98,6 +98,15 @@ class Function(Statistic):
         values = np.moveaxis(self._numbers(results), 0, -1)
         return values.reshape(values.shape[:-1] + arrays[0].shape[:-1])
 
+    def _read(self, name: str, sample: Data) -> Array:
+        try:
+            return super()._read(name, sample)
+        except TypeError:
+            if self.compiled:
+                raise
+            # A Python function may well make its number from text, dates or complex values.
+            return np.asarray(sample)
+
     def _numbers(self, result: Any) -> Floats:
         return checks.floats(f"the value of {self.name}", result)
 

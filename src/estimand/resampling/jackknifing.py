@@ -137,7 +137,13 @@ def jackknife(
         n_resamples = checks.count("n_resamples", n_resamples, 2)
     chosen, width, run = functions.choose(statistic, data, vectorized, batch, workers, progress)
     given = prepare(
-        data, axis=axis, paired=paired, nan_policy=nan_policy, width=width, cluster=cluster
+        data,
+        chosen._read,
+        axis=axis,
+        paired=paired,
+        nan_policy=nan_policy,
+        width=width,
+        cluster=cluster,
     )
     key = streams.draw_key(rng) if d > 1 else None
 

@@ -11,6 +11,7 @@ from estimand.resampling import functions, ties
 from estimand.resampling.bootstrap_result import ALTERNATIVES
 from estimand.resampling.null_laws import ResamplingTestResult
 from estimand.resampling.samples import Samples, prepare
+from estimand.resampling.sources import Statistic
 
 
 def monte_carlo_test(
@@ -86,7 +87,9 @@ def monte_carlo_test(
         )
     data = [each if np.iterable(each) else [each] for each in data]
     chosen, width, run = functions.choose(statistic, data, vectorized, batch, 1, progress)
-    given = prepare(data, axis=axis, paired=False, nan_policy=nan_policy, width=width, minimum=1)
+    given = prepare(
+        data, chosen._read, axis=axis, paired=False, nan_policy=nan_policy, width=width, minimum=1
+    )
     key = None if rng is None else streams.draw_key(rng)
 
     def simulate(samples: Samples) -> list[Array]:
@@ -108,7 +111,7 @@ def monte_carlo_test(
             drawn = []
             for sampler, array, seed in zip(samplers, samples.arrays, seeds, strict=True):
                 size = (some.stop - some.start, array.shape[-1])
-                drawn.append(_draw(sampler, size, seed))
+                drawn.append(_draw(sampler, size, seed, chosen))
             values = chosen._evaluate(samples.like(drawn))
             # As in SciPy, a vectorised function may also put the resamples first.
             return values if values.shape == (*own, size[0]) else values.T
@@ -126,9 +129,11 @@ def monte_carlo_test(
     return ResamplingTestResult._of(null, observed, tolerance, count, exact, alternative)
 
 
-def _draw(sampler: Callable[..., Any], size: tuple[int, int], seed: dict[str, Any]) -> Array:
+def _draw(
+    sampler: Callable[..., Any], size: tuple[int, int], seed: dict[str, Any], statistic: Statistic
+) -> Array:
     try:
-        drawn = checks.reals("the value of rvs", sampler(size=size, **seed))
+        drawn = statistic._read("the value of rvs", sampler(size=size, **seed))
     except TypeError as error:
         # Methods of a Generator and SciPy's rvs(**kwds) have no signature that would tell.
         if seed and "random_state" in str(error):

@@ -98,7 +98,12 @@ def permutation_test(
     if kind != "independent" and len(data) == width:
         width = 1
     given = prepare(
-        data, axis=axis, paired=kind != "independent", nan_policy=nan_policy, width=width
+        data,
+        chosen._read,
+        axis=axis,
+        paired=kind != "independent",
+        nan_policy=nan_policy,
+        width=width,
     )
     test = _Test(chosen, kind, width, n_resamples, streams.draw_key(rng), run)
     with functions.quietly(chosen):
@@ -151,7 +156,8 @@ class _Test:
         else:
             sides = [arrays[j : j + self.width] for j in range(0, len(arrays), self.width)]
             if len(sides) == 1:
-                sides.append([-arrays[0].astype(float if arrays[0].dtype.kind in "fu" else int)])
+                signed = {"u": float, "b": int}.get(arrays[0].dtype.kind, arrays[0].dtype)
+                sides.append([-arrays[0].astype(signed)])
             pooled = [np.concatenate(columns, axis=-1) for columns in zip(*sides, strict=True)]
             sizes = [side[0].shape[-1] for side in sides]
             null, plan = self._exchange(samples, pooled, sizes, observed.shape)

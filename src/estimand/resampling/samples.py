@@ -69,7 +69,7 @@ class Given:
     def report_undefined(self, estimate: Array) -> None:
         """Warn of a NaN, in a result of `solve`, that no missing value accounts for."""
         if (undefined := np.isnan(estimate[..., 0])).any():
-            excused = [np.isnan(array).any(axis=-1) for array in self.arrays]
+            excused = [_missing(array).any(axis=-1) for array in self.arrays]
             excused += [rows.any(axis=-1) for rows in self.dropped or ()]
             if undefined.mean() > np.logical_or.reduce(excused).mean():
                 warn("the statistic of the data is NaN, as a correlation with a constant is")
@@ -114,6 +114,7 @@ class Given:
 
 def prepare(
     data: Data,
+    read: Callable[[str, Data], Array] = checks.reals,
     *,
     axis: int,
     paired: bool,
@@ -125,20 +126,22 @@ def prepare(
 ) -> Given:
     """Check the data. All arrays go together if `paired`, and otherwise each run of `width`."""
     nan_policy = checks.option("nan_policy", nan_policy, checks.NAN_POLICIES)
-    arrays = [checks.reals(f"data[{j}]", sample) for j, sample in enumerate(data)]
+    arrays = [read(f"data[{j}]", sample) for j, sample in enumerate(data)]
     precision = max(map(_precision, arrays))
     masks = [checks.mask_of(sample) for sample in data]
     for j, array in enumerate(arrays):
         # Integers stay integers, which a statistic may use as indices, but too wide to overflow.
         if array.dtype.kind == "f":
             arrays[j] = array.astype(np.float64, copy=False)
-        elif array.dtype.kind != "b" and array.dtype != np.uint64:
+        elif array.dtype.kind in "iu" and array.dtype != np.uint64:
             arrays[j] = array.astype(np.int64, copy=False)
-        if nan_policy == "raise":
-            mask = masks[j]
-            checks.no_nan(f"data[{j}]", array if mask is None else np.where(mask, 0, array))
-        elif nan_policy == "omit" and (missing := np.isnan(array)).any():
-            masks[j] = missing if masks[j] is None else missing | masks[j]
+        mask = masks[j]
+        if nan_policy != "propagate" and (missing := _missing(array)).any():
+            if nan_policy == "raise":
+                visible = missing if mask is None else missing & ~mask
+                checks.no_nan(f"data[{j}]", np.where(visible, np.nan, 0))
+            else:
+                masks[j] = missing if mask is None else missing | mask
 
     flags = None
     if any(mask is not None for mask in masks):
@@ -170,6 +173,12 @@ def prepare(
                     )
                 dropped[j] = dropped[j] | (of_rows < 0)
     return Given(arrays, dropped, codes["cluster"], codes["strata"], precision, minimum)
+
+
+def _missing(array: Array) -> Flags:
+    if array.dtype.kind == "O":
+        return np.asarray(np.frompyfunc(checks.is_missing, 1, 1)(array), dtype=bool)
+    return np.asarray(array != array)
 
 
 def _precision(array: Array) -> float:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from estimand._core import threads
-from estimand._core.typing import Array, Floats, Indices, Key
+from estimand._core import checks, threads
+from estimand._core.typing import Array, Data, Floats, Indices, Key
 from estimand.resampling._resample import Law
 from estimand.resampling.plans import Draws, Omissions, Plan, Selection
 from estimand.resampling.samples import Samples
@@ -65,6 +65,10 @@ class Statistic(ABC):
     def _centred(self) -> bool:
         """Whether it comes from sums of centred values, whose rounding errors are least."""
         return False
+
+    def _read(self, name: str, sample: Data) -> Array:
+        """A sample as an array that the statistic can take."""
+        return checks.reals(name, sample)
 
     @abstractmethod
     def _bind(self, samples: Samples, run: Run) -> "Source": ...

@@ -46,8 +46,9 @@ def tolerance(
     with np.errstate(all="ignore"):
         # The data's size, and their spread, over the part of it that moves the statistic.
         condition = cancellation = np.ones(())
-        within_pairs = _within_pairs(samples)
-        for array in samples.arrays:
+        reals = [array for array in samples.arrays if array.dtype.kind in "biuf"]
+        within_pairs = _within_pairs(samples) if len(reals) == len(samples.arrays) else np.inf
+        for array in reals:
             some, spread = _bulk(array)
             size = np.abs(some[..., some.shape[-1] // 2]) + spread
             moving = np.where(spread > 0, np.fmin(spread, within_pairs), np.inf)

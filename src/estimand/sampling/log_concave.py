@@ -191,7 +191,8 @@ class LogConcaveSampler:
                 count = self._boxes.draw(
                     key, turn << 40 | chunk.start // _CHUNK, batch[chunk], tentative
                 )
-                return tentative[:count] + np.array([chunk.start, 0])
+                tentative[:count, 0] += chunk.start
+                return tentative[:count]
 
             label = "draws" if progress else None
             found = threads.run(draw, threads.split(len(batch), _CHUNK), workers, label)

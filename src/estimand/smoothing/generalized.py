@@ -11,6 +11,7 @@ from estimand._core.typing import Floats
 from estimand.families import Family, Link, NegativeBinomial
 from estimand.families.links import LINKS
 from estimand.regression._newton import Outcome
+from estimand.regression.negative_binomial import ThetaLikelihood
 from estimand.smoothing import selection
 from estimand.smoothing._penalised import PenalisedDeviance
 from estimand.smoothing._state_space import Output
@@ -274,28 +275,14 @@ def fit_response(
     theta = 1.0
     for turn in range(200):
         model, log_lam = fit_response(data, y, offset, NegativeBinomial(theta), link, request)
-        used = model.weights > 0
-        mean = link.inverse(model.point.values[used, 0] + offset[used])
-        last, theta = theta, _likeliest_theta(y[used], mean, model.weights[used])
+        likelihood = ThetaLikelihood(y, model.weights)
+        mean = link.inverse((model.point.values[:, 0] + offset)[likelihood.rows])
+        last, theta = theta, likelihood.maximiser(mean, theta)
+        if theta > 1e4 * max(mean.max(), 1):
+            theta = np.inf  # the variance is Poisson's to four digits
         if abs(1 / theta - 1 / last) <= 1e-5 / theta:
             return model, log_lam
         if turn == 7 and request.lam is None and request.edf is None:
             # The search's own tolerance must not keep the two from settling.
             request = request._replace(lam=float(np.exp(log_lam + model.data.log_lam_unit)))
     raise ConvergenceError("theta did not settle; give one, as in NegativeBinomial(2)")
-
-
-def _likeliest_theta(y: Floats, mean: Floats, weights: Floats) -> float:
-    from scipy.optimize import brentq
-    from scipy.special import digamma
-
-    def slope(log_theta: float) -> float:
-        theta = np.exp(log_theta)
-        terms = digamma(y + theta) - digamma(theta) - np.log1p(mean / theta)
-        return float((weights * (terms + (mean - y) / (mean + theta))).sum())
-
-    # Beyond this the variance is Poisson's to four digits.
-    highest = np.log(1e4 * max(mean.max(), 1))
-    if (weights * ((y - mean) ** 2 - y)).sum() <= 0 or slope(highest) >= 0:
-        return np.inf
-    return float(np.exp(brentq(slope, -30, highest, xtol=1e-8)))
