@@ -39,7 +39,7 @@ CALLS = {
     ),
     "spline": lambda **o: es.smoothing_spline(X[:30_000, 0], Y[:30_000], **o).fitted,
     "mixture": lambda **o: (
-        es.gaussian_mixture(LONG[:100_000] + 4 * Y[:100_000], 2, rng=1, **o).coef
+        es.gaussian_mixture(LONG[:100_000] + 4 * Y[:100_000], 2, rng=1, **o).means
     ),
     "likelihood intervals": lambda **o: (
         es.finite_sample_interval(np.abs(LONG[:200_000]), 10, family="poisson", **o).high
