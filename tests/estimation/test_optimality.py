@@ -40,6 +40,7 @@ def test_minimax_and_bayes_rules():
         for name, a in [("flat", 2), ("laplace", 1)]
     }
     assert_allclose(risks["flat"].risk, 0.01)
+    assert risks["flat"].worst_case == approx(0.01)
     assert risks["laplace"].bayes(prior) == approx(1 / 108)
     assert e.compare_rules(risks, prior)[2:] == ("flat", "laplace")
     assert not risks["flat"].dominates(risks["laplace"])

@@ -167,6 +167,23 @@ def kept_rows(
     return ~np.logical_or.reduce(dropped) if dropped else None
 
 
+def rows_with_weight(
+    name: str, x: Array, x_mask: Flags | None, weights_name: str, given: Data, nan_policy: str
+) -> tuple[Flags | None, Floats | None]:
+    """The `kept_rows` of x, less those of weight zero, and the checked weights of what remains.
+
+    Weights called "frequencies" must be whole.
+    """
+    if given is None:
+        return kept_rows({name: x}, [x_mask], nan_policy), None
+    mass = vector(weights_name, floats(weights_name, given))
+    weights(weights_name, mass, whole=weights_name == "frequencies")
+    keep = kept_rows({name: x, weights_name: mass}, [x_mask, mask_of(given)], nan_policy)
+    if not mass.all():
+        keep = (mass > 0) & (True if keep is None else keep)
+    return keep, mass if keep is None else mass[keep]
+
+
 def finite_rows(given: dict[str, Data], nan_policy: str) -> dict[str, Floats]:
     """Contiguous vectors of one length and finite values; "weights" are checked as such."""
     arrays = {name: vector(name, floats(name, data)) for name, data in given.items()}

@@ -135,22 +135,16 @@ def ecdf(
     nan_policy = checks.option("nan_policy", nan_policy, ("raise", "omit"))
     name, given = weighting.chosen(weights, frequencies)
     x = checks.vector("sample", checks.reals("sample", sample))
-    arrays = {"sample": x}
-    if given is not None:
-        arrays[name] = checks.vector(name, checks.floats(name, given))
-        checks.weights(name, arrays[name], whole=name == "frequencies")
-    keep = checks.kept_rows(arrays, [checks.mask_of(sample), checks.mask_of(given)], nan_policy)
-    if given is not None and not arrays[name].all():
-        keep = (arrays[name] > 0) & (True if keep is None else keep)
+    mask = checks.mask_of(sample)
+    keep, mass = checks.rows_with_weight("sample", x, mask, name, given, nan_policy)
     if keep is not None:
         x = x[keep]
     if len(x) == 0:
         raise ValueError("sample has no observations" + ("" if given is None else f" with {name}"))
 
-    if given is None:
+    if mass is None:
         exact = weighting.exceeds_floats(x.dtype, x)
         return ECDF(len(x), np.sort(x) if exact else sorting.sort(x, workers), None, workers)
-    mass = arrays[name] if keep is None else arrays[name][keep]
     counts = name == "frequencies"
     ordered, cumulative = weighting.sort_and_accumulate(x[None], mass[None], counts, workers)
     return ECDF(int(cumulative[0, -1]) if counts else None, ordered[0], cumulative[0], workers)

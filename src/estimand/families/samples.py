@@ -11,21 +11,16 @@ def weighted_rows(
 ) -> tuple[Floats, Floats | None]:
     """Finite rows and their positive weights. Weights called "frequencies" must be whole."""
     policy = checks.option("nan_policy", nan_policy, ("raise", "omit"))
-    arrays = {"x": checks.floats("x", x)}
-    if arrays["x"].ndim == 0:
+    rows = checks.floats("x", x)
+    if rows.ndim == 0:
         raise ValueError("x must be an array of observations, not a single number")
-    if weights is not None:
-        arrays[name] = checks.vector(name, checks.floats(name, weights))
-        checks.weights(name, arrays[name], whole=name == "frequencies")
-    keep = checks.kept_rows(arrays, [checks.mask_of(x), checks.mask_of(weights)], policy)
-    if weights is not None and not arrays[name].all():
-        keep = (arrays[name] > 0) & (True if keep is None else keep)
-    checks.finite("x", arrays["x"] if keep is None else np.where(keep, arrays["x"].T, 0).T)
+    keep, mass = checks.rows_with_weight("x", rows, checks.mask_of(x), name, weights, policy)
+    checks.finite("x", rows if keep is None else np.where(keep, rows.T, 0).T)
     if keep is not None:
-        arrays = {key: array[keep] for key, array in arrays.items()}
-    if not arrays["x"].size:
+        rows = rows[keep]
+    if not rows.size:
         raise ValueError("x has no observations")
-    return arrays["x"], None if weights is None else checks.contiguous(arrays[name])
+    return rows, None if mass is None else checks.contiguous(mass)
 
 
 def rows(x: Data, nan_policy: str = "raise") -> Floats:

@@ -36,6 +36,11 @@ class Basis:
         centring[0] -= self.centre
         return np.insert(centring, [self.n_dense], self.derived, axis=1)
 
+    @property
+    def free_directions(self) -> Floats:
+        """A unit vector for each active column."""
+        return np.eye(len(self.active))[:, self.active]
+
     def design(self, raw: Design) -> Design:
         if raw.n_dense != self.n_dense:  # the fit's own rows were whitened, and so all dense
             raw = Design(raw.n_rows, False, [raw.to_array()[None]], None, raw.workers)

@@ -54,7 +54,7 @@ class QuantileFit(ResidualFit):
 
     def _linearise(self) -> Linearisation:
         data, design, eta = self._rows()
-        free = np.eye(design.size)[:, self._estimates[0].basis.active]
+        free = self._estimates[0].basis.free_directions
         return _linearise(data, design, free, data.y[0] - eta, self.q)
 
     def _title(self) -> str:

@@ -56,7 +56,7 @@ class RobustFit(ResidualFit):
         data, design, eta = self._rows()
         roots, counts = _root_weights(data), data.counts()
         _, score, _, curvature = self.loss.terms(roots * (data.y[0] - eta), self.scale or np.nan)
-        free = np.eye(design.size)[:, self._estimates[0].basis.active]
+        free = self._estimates[0].basis.free_directions
         bread = residual_fit.invert_active(design.gram(counts * roots**2 * curvature), free)
         return Linearisation(design, bread, roots * score, roots**2 * curvature, counts)
 

@@ -71,7 +71,7 @@ class Workspace:
 
     @cached_property
     def free_directions(self) -> Floats:
-        return np.eye(self.design.size)[:, self.basis.active]
+        return self.basis.free_directions
 
     def run(self, start: Floats | None = None, *, patient: bool = False) -> Run:
         return run_irls(
