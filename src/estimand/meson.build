@@ -1,6 +1,9 @@
 # Each package lists its kernels: those built once, and those that use _core/vector.h and are built
 # once for each instruction set.
-packages = ['_core', 'bayes', 'bounds', 'empirical', 'estimation', 'families', 'regression', 'resampling', 'sampling', 'smoothing']
+packages = [
+  '_core', 'bayes', 'bounds', 'empirical', 'estimation', 'families', 'hypotests', 'regression',
+  'resampling', 'sampling', 'smoothing',
+]
 scalar_kernels = []
 vector_kernels = []
 foreach package : packages

@@ -1,0 +1,1 @@
+"""Hypothesis tests, their critical values and their power."""
