@@ -16,36 +16,53 @@ from estimand.families.samples import rows
 Function = Callable[[Values], Data]
 
 
-def _as_estimate(fit: Any, cov: Data) -> Estimate:
-    """Anything with an estimate and a covariance, or with draws that have them."""
+def _given(centre: Data, cov: Data) -> Estimate:
+    estimate = Estimate(centre, cov)
+    checks.finite("the estimate", estimate.coef)
+    checks.finite("cov", estimate.cov)
+    for matrix in estimate.cov.reshape(-1, *estimate.cov.shape[-2:]):
+        checks.symmetric("cov", matrix)
+        scale = np.sqrt(np.abs(np.diag(matrix))) + 1e-150
+        if np.linalg.eigvalsh(matrix / scale / scale[:, None])[0] < -1e-8:
+            raise ValueError("cov must be positive semidefinite")
+    return estimate
+
+
+def _moments(fit: Any) -> tuple[Values, Callable[[], Data]] | None:
+    """A result's estimate, and how to get its covariance; None for anything else."""
     if hasattr(fit, "coef"):
-        return Estimate(fit.coef, fit.cov if cov is None else cov)
+        return fit.coef, lambda: fit.cov
     if hasattr(fit, "bootstrap_distribution"):
-        centre = np.ravel(fit.statistic)
-        draws = np.reshape(fit.bootstrap_distribution, (len(centre), -1))
-    elif hasattr(fit, "draws"):
-        draws = np.reshape(fit.draws, (-1, *(np.shape(fit.draws)[1:][-1:] or [1]))).T
-        centre = draws.mean(axis=1)
-    elif cov is None:
-        raise TypeError("pass a fit, chains or a bootstrap result, or an estimate with its cov")
-    else:
-        estimate = Estimate(fit, cov)
-        checks.finite("the estimate", estimate.coef)
-        checks.finite("cov", estimate.cov)
-        for matrix in estimate.cov.reshape(-1, *estimate.cov.shape[-2:]):
-            checks.symmetric("cov", matrix)
-            scale = np.sqrt(np.abs(np.diag(matrix))) + 1e-150
-            if np.linalg.eigvalsh(matrix / scale / scale[:, None])[0] < -1e-8:
-                raise ValueError("cov must be positive semidefinite")
-        return estimate
-    return Estimate(centre, np.atleast_2d(np.cov(draws)) if cov is None else cov)
+        rows = np.reshape(fit.bootstrap_distribution, (np.size(fit.statistic), -1))
+        return fit.statistic, lambda: np.cov(rows)
+    if hasattr(fit, "statistic") and hasattr(fit, "covariance"):
+        return fit.statistic, lambda: fit.covariance
+    if hasattr(fit, "log_evidence"):
+        return fit.mean(), fit.cov
+    if hasattr(fit, "draws"):
+        draws = np.reshape(fit.draws, (-1, *(np.shape(fit.draws)[1:][-1:] or [1])))
+        return draws.mean(axis=0), lambda: np.cov(draws.T)
+    if hasattr(fit, "estimate"):
+        raise TypeError(
+            f"a {type(fit).__name__} has no covariance of its own; pass fit.estimate(...) instead"
+        )
+    return None
 
 
-def _on_vectors(function: Function, fit: Any) -> Callable[[Floats], Floats]:
-    """The function gets a number where the estimate was one."""
-    centre = fit.statistic if hasattr(fit, "bootstrap_distribution") else fit
-    scalar = np.isscalar(centre) or getattr(centre, "ndim", None) == 0
-    return lambda v: np.ravel(function(v[0] if scalar else v)).astype(float)
+def _as_estimate(fit: Any, cov: Data) -> tuple[Estimate, tuple[int, ...]]:
+    """The estimate as vectors, and the shape in which the user's function takes one."""
+    if (moments := _moments(fit)) is None:
+        if cov is None:
+            raise TypeError("pass a fit, a posterior or resamples, or an estimate with its cov")
+        return _given(fit, cov), np.shape(fit)[-1:]
+    centre, cov = moments[0], np.atleast_2d(moments[1]() if cov is None else cov)
+    if cov.ndim > 2:
+        return Estimate(centre, cov), np.shape(centre)[-1:]
+    return Estimate(np.ravel(centre), cov), np.shape(centre)
+
+
+def _on_vectors(function: Function, shape: tuple[int, ...]) -> Callable[[Floats], Floats]:
+    return lambda v: np.ravel(function(v.reshape(shape)[()])).astype(float)
 
 
 def _linearise(
@@ -86,7 +103,9 @@ def delta_method(
     Parameters
     ----------
     fit : result or array_like
-        Any fit with `coef` and `cov` (a batch too), chains, a bootstrap result, or an estimate.
+        Any fit with `coef` and `cov` (a batch too), a posterior, chains, a bootstrap or jackknife
+        result, or an estimate. For a mixture pass ``fit.estimate(x)``, which holds its parameters,
+        and for a smoothing spline ``fit.estimate(t)``, which holds its values at the points t.
     function : callable
         From the parameter to a number or a vector.
     cov : array_like, optional
@@ -109,8 +128,9 @@ def delta_method(
     >>> es.estimation.delta_method(2, np.log, cov=0.04).se.round(9)
     array([0.1])
     """
-    estimate, g = _as_estimate(fit, cov), _on_vectors(function, fit)
-    batch, slope = estimate.coef.shape[:-1], jacobian and _on_vectors(jacobian, fit)
+    estimate, shape = _as_estimate(fit, cov)
+    g, slope = _on_vectors(function, shape), jacobian and _on_vectors(jacobian, shape)
+    batch = estimate.coef.shape[:-1]
     parts = [
         _linearise(g, estimate.coef[i], estimate.cov[i], slope(estimate.coef[i]) if slope else None)
         for i in np.ndindex(batch)
@@ -129,7 +149,8 @@ def delta_method(
 
 def _expand(fit: Any, function: Function, cov: Data) -> tuple[Floats, Floats, Floats, Floats]:
     """A scalar function's value, gradient and Hessian, and the covariance."""
-    estimate, g = _as_estimate(fit, cov), _on_vectors(function, fit)
+    estimate, shape = _as_estimate(fit, cov)
+    g = _on_vectors(function, shape)
     if estimate.coef.ndim > 1 or g(estimate.coef).size != 1:
         raise ValueError("this takes one estimate, and a function that returns one number")
     checks.finite("cov", estimate.cov)

@@ -55,6 +55,12 @@ class RegressionSpline(Spline):
     def _pieces(self) -> Pieces:
         return self._curve
 
+    @cached_property
+    def cov(self) -> Floats:
+        """The covariance of `coef`; with a penalty, their posterior covariance."""
+        inverse = self._factor.solve(np.eye(len(self.coef)))
+        return (inverse + inverse.T) / 2 * self._error_unit * self._error_unit
+
     def __call__(self, t: Data) -> Values:
         return self._curve(t)
 

@@ -109,6 +109,15 @@ class PiecewiseFit:
         return self._curve.mean(flat, self.partition.locate(flat)).reshape(points.shape)[()]
 
     @property
+    def cov(self) -> Floats:
+        """The covariance of ``coef.ravel()``, in which different cells are independent."""
+        from scipy.linalg import block_diag
+
+        spreads = np.sqrt(np.einsum("jkk->jk", self._curve.cov))
+        factors = self.se / spreads
+        return np.asarray(block_diag(*factors[:, None] * self._curve.cov * factors[..., None]))
+
+    @property
     def _n_cells(self) -> int:
         return int(np.count_nonzero(self.weights))
 

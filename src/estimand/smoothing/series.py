@@ -48,6 +48,11 @@ class SeriesFit:
         return len(self.coef)
 
     @property
+    def cov(self) -> Floats:
+        """The covariance of `coef`."""
+        return self._covariance_root @ self._covariance_root.T
+
+    @property
     def se(self) -> Floats:
         """The standard errors of `coef`."""
         return np.asarray(np.hypot.reduce(self._covariance_root, axis=1, initial=0))

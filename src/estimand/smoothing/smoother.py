@@ -117,16 +117,37 @@ class Smoother:
             scatter += ((y - means) ** 2 * weights).sum(axis=1)
         return scatter
 
+    def _joined(self, t: Floats, added_weights: Floats | float) -> "Smoother":
+        """With responses of zero, and more knots after the data in input order."""
+        x, places = sorting.sort_with_order(np.append(self.x, t), self.workers)
+        weights = np.empty(len(x))
+        weights[: len(self.x)] = 1 if self.weights is None else self.weights
+        weights[len(self.x) :] = added_weights
+        return replace(self, x=x, y=np.zeros((1, len(x))), weights=weights[places], places=places)
+
     def variances(self, lams: Floats, t: Floats) -> Floats:
         """For unit dispersion, at finite points that join the knots with no weight."""
         distinct, inverse = np.unique(lams, return_inverse=True)
-        x, places = sorting.sort_with_order(np.append(self.x, t), self.workers)
-        weights = np.zeros(len(x))
-        weights[: len(self.x)] = 1 if self.weights is None else self.weights
-        joined = replace(self, x=x, y=np.zeros((1, len(x))), weights=weights[places], places=places)
-        out = np.empty((len(distinct), len(x), 1))
+        joined = self._joined(t, 0)
+        out = np.empty((len(distinct), len(joined.x), 1))
         joined.sweep(np.zeros(len(distinct), np.intp), distinct, Output.VARIANCES, out)
         return np.asarray(out[inverse, len(self.x) :, 0])
+
+    def covariance(self, lam: float, t: Floats) -> Floats:
+        """The matrix C whose diagonal is `variances`.
+
+        Unit responses at t with small weights W are smoothed to M = C W (I + C W)^-1 there.
+        """
+        weights = 1 / (len(t) * self.variances(np.array([lam]), t)[0])
+        joined, root = self._joined(t, weights), np.sqrt(weights)
+        smoothed = np.empty((len(t), len(t)))
+        for group in threads.split(len(t), LANES):
+            y = 1.0 * np.equal.outer(len(self.x) + np.arange(len(t))[group], joined.places)
+            impulses = replace(joined, y=y, centres=np.zeros(len(y)), units=np.ones(len(y)))
+            fitted = impulses.solve(np.full(len(y), lam), Output.FITTED)[0]
+            smoothed[group] = fitted[:, len(self.x) :, 0] * root / root[group, None]
+        scaled = np.linalg.solve(np.eye(len(t)) - smoothed, smoothed)
+        return np.asarray((scaled + scaled.T) / 2 / root / root[:, None])
 
     def in_input_order(self, values: Floats) -> Floats:
         if self.places is None:

@@ -17,6 +17,7 @@ from estimand.smoothing.samples import unbatched
 from estimand.smoothing.smoother import Smoother
 
 if TYPE_CHECKING:
+    from estimand.estimation import Estimate
     from estimand.families import Link
 
 
@@ -157,9 +158,33 @@ class SmoothingSpline(Spline):
             out[:, finite] = np.sqrt(variances * part.dispersion[:, None])
             return np.asarray((out.T * part.smoother.units).T)
 
+        self._warn_without_dispersion()
+        return self._collect(of)
+
+    def estimate(self, t: Data) -> "Estimate":
+        """The spline at a few points, on the scale of the link, with their posterior covariance.
+
+        `estimand.estimation.delta_method` takes it, for a contrast or a ratio of such values.
+        """
+        from estimand.estimation import Estimate
+
+        points = checks.vector("t", np.atleast_1d(checks.floats("t", t)))
+        checks.finite("t", points)
+
+        def of(part: Part) -> Floats:
+            out = np.full((len(part.lams), len(points), len(points)), np.nan)
+            for j in np.flatnonzero(np.isfinite(part.edf)):
+                unit = part.smoother.units[j]
+                out[j] = part.smoother.covariance(part.lams[j], points) * unit * unit
+            return np.asarray(out * part.dispersion[:, None, None])
+
+        self._warn_without_dispersion()
+        names = [f"f({point:.6g})" for point in points]
+        return Estimate(self.linear_predictor(points), self._collect(of), names, "Smoothing spline")
+
+    def _warn_without_dispersion(self) -> None:
         if any((part.residual_df <= 0).any() and not part.known_dispersion for part in self._parts):
             warn_without_dispersion()
-        return self._collect(of)
 
     def confidence_band(
         self, t: Data, confidence_level: float = 0.95, *, offset: Data = None
