@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import numpy as np
+import scipy.signal
 import scipy.special
 import scipy.stats
 from threadpoolctl import threadpool_limits
@@ -96,10 +97,10 @@ class TestPythonDensity(ChainRace):
         return es.metropolis_hastings(self.log_density, np.ones(5), rng=1).draws
 
     @peer("emcee")
-    def emcee(self):
+    def emcee(self, vectorize=False):
         from emcee import EnsembleSampler
 
-        sampler = EnsembleSampler(32, 5, self.log_density)
+        sampler = EnsembleSampler(32, 5, self.log_density, vectorize=vectorize)
         sampler.run_mcmc(np.random.default_rng(0).normal(size=(32, 5)), 3000)
         return sampler.get_chain(discard=500).swapaxes(0, 1)
 
@@ -129,3 +130,56 @@ class TestLogConcave(Race):
         )
         rng = np.random.default_rng(1)
         return TransformedDensityRejection(density, domain=(0, np.inf), random_state=rng).rvs(10**7)
+
+
+class Diagnostics(Race):
+    """Bulk and tail effective sizes, and R-hat."""
+
+    target = 5
+
+    def prepare(self, rng):
+        import arviz
+
+        self.arviz = arviz
+        self.draws = scipy.signal.lfilter([1], [1, -self.rho], rng.normal(size=self.shape), axis=1)
+        self.given = arviz.convert_to_dataset(self.draws) if self.draws.ndim > 2 else self.draws
+
+    def truth(self):
+        return self.by_arviz()
+
+    def estimand(self):
+        return np.array(
+            [es.ess(self.draws), es.ess(self.draws, method="tail"), es.rhat(self.draws)]
+        )
+
+    @peer("ArviZ")
+    def by_arviz(self):
+        arviz, given = self.arviz, self.given
+        values = arviz.ess(given), arviz.ess(given, method="tail"), arviz.rhat(given)
+        return np.array([getattr(value, "x", value) for value in values])
+
+
+class TestDiagnosticsOfOne(Diagnostics):
+    title, shape, rho = "ESS and R-hat, 4 chains of 1,000", (4, 1000), 0.5
+
+
+class TestDiagnosticsOfMany(Diagnostics):
+    title, shape, rho = "ESS and R-hat, 4 chains of 1,000 x 100", (4, 1000, 100), 0.8
+
+
+class TestDiagnosticsOfLong(Diagnostics):
+    title, shape, rho = "ESS and R-hat, 4 slow chains of 250,000", (4, 250_000), 0.99
+
+
+class TestVectorisedDensity(TestPythonDensity):
+    title = "Metropolis-Hastings, vectorised density in 5 dimensions, per effective draw"
+
+    def log_density(self, x):
+        return -0.5 * (x @ self.precision * x).sum(axis=1)
+
+    def estimand(self):
+        return es.metropolis_hastings(self.log_density, np.ones(5), vectorized=True, rng=1).draws
+
+    @peer("emcee")
+    def emcee(self):
+        return super().emcee(vectorize=True)

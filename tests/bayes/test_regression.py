@@ -131,3 +131,40 @@ def test_the_prior_identifies_aliased_columns():
 def test_bad_input(changes, message):
     with pytest.raises(ValueError, match=message):
         es.glm_posterior(**{"X": X_A, "y": Y_A, "family": "poisson"} | changes)
+
+
+def test_a_nearly_separated_sample_under_a_correlated_prior():
+    x, y = np.array([0.1, 0.2, 0.3, 0.5, 0.55, 1, 3, 9]), np.array([0, 0, 0, 1, 0, 1, 1, 1])
+    prior = stats.multivariate_normal([-1, 2], [[25, -20], [-20, 100]])
+
+    def log_density(a, b):
+        terms = (special.log_expit((2 * v - 1) * (a + b * u)) for u, v in zip(x, y, strict=True))
+        return sum(terms) + prior.logpdf(np.stack(np.broadcast_arrays(a, b), axis=-1))
+
+    posterior = es.glm_posterior(
+        "y ~ x",
+        data={"x": x, "y": y},
+        family="binomial",
+        prior_mean=prior.mean,
+        prior_cov=prior.cov,
+    )
+    draws = es.metropolis_hastings(posterior, n_draws=10_000, rng=3).draws
+    grids = np.linspace(-30, 10, 801), np.linspace(-10, 60, 801)
+    for j, cdf in enumerate(marginal_cdfs(log_density, *grids)):
+        assert_follows(draws[..., j], cdf)
+
+
+@pytest.mark.parametrize("y", [[0, 7, 1, 0, 12, 3, 0, 2], [3, 4, 2, 3, 5, 3, 4, 2]])
+def test_an_unknown_negative_binomial_theta(y):
+    def log_density(a, log_theta):
+        theta = np.exp(log_theta)
+        terms = (stats.nbinom.logpmf(v, theta, theta / (theta + np.exp(a))) for v in y)
+        return sum(terms) - (a - 1) ** 2 / 8 - log_theta**2 / 50
+
+    options = {"family": "negative_binomial", "prior_mean": 1, "prior_scale": 2}
+    posterior = es.glm_posterior(np.empty((8, 0)), y, **options)
+    run = es.metropolis_hastings(posterior, n_draws=10_000, rng=4)
+    cdfs = marginal_cdfs(log_density, np.linspace(-4, 8, 400), np.linspace(-7, 22, 400))
+    for draws, cdf in zip([run["intercept"], np.log(run["theta"])], cdfs, strict=True):
+        assert_follows(draws, cdf)
+    assert_allclose(run.log_density[0, :50], posterior(run.draws[0, :50]))

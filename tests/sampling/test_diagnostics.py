@@ -3,6 +3,7 @@ import warnings
 import numpy as np
 import pytest
 import scipy.signal
+import scipy.stats
 from numpy.testing import assert_allclose
 
 import estimand as es
@@ -45,3 +46,54 @@ def test_degenerate_chains(diagnostic):
         diagnostic(np.ones((100, 2)))
     with pytest.raises(ValueError, match="must be finite"):
         diagnostic([1, 2, np.nan, 4])
+
+
+@pytest.mark.parametrize("shape", [(4, 999), (2, 30_000)])
+@pytest.mark.parametrize("kind", ["smooth", "counts", "stuck apart", "slow"])
+def test_every_diagnostic_matches_arviz(shape, kind, rng):
+    draws = autoregression(rng, 0.9995 if kind == "slow" else 0.7, shape)
+    draws = {"counts": np.ceil(draws).clip(0, 2), "stuck apart": draws + np.c_[: shape[0]]}.get(
+        kind, draws
+    )
+    pairs = [
+        (es.rhat(draws), arviz.rhat(draws)),
+        (es.rhat(draws, method="split"), arviz.rhat(draws, method="split")),
+        (es.sampling.mcse(draws), arviz.mcse(draws)),
+        (es.sampling.mcse(draws, quantile=0.3), arviz.mcse(draws, method="quantile", prob=0.3)),
+        (
+            es.sampling.credible_interval(draws, 0.9, method="shortest"),
+            arviz.hdi(draws.ravel(), 0.9),
+        ),
+        (es.sampling.autocorrelation(draws[0])[:20], arviz.autocorr(draws[0])[:20]),
+    ]
+    pairs += [
+        (es.ess(draws, method=m), arviz.ess(draws, method=m)) for m in ("bulk", "tail", "mean")
+    ]
+    for found, expected in pairs:
+        assert_allclose(found, expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_units_do_not_matter(unit, rng):
+    draws = autoregression(rng, 0.5, (4, 300))
+    assert_allclose(es.sampling.mcse(draws * unit), es.sampling.mcse(draws) * unit)
+    assert_allclose(es.rhat(draws * unit, method="split"), es.rhat(draws, method="split"))
+
+
+def test_chains_stuck_at_different_places():
+    assert es.rhat(np.repeat([[0.1], [0.7]], 50, axis=1)) == np.inf
+
+
+def test_intervals_from_draws():
+    draws = scipy.stats.beta(8, 4).ppf((np.arange(200_000) + 0.5) / 200_000)
+    assert_allclose(es.sampling.credible_interval(draws), [0.39026, 0.89074], atol=2e-5)
+    shortest = es.sampling.credible_interval(draws, method="shortest")
+    assert_allclose(shortest, [0.41205, 0.90663], atol=3e-5)
+
+
+def test_to_arviz():
+    run = es.metropolis_hastings(lambda x: -x @ x, [0, 0], names=["a", "b"], rng=1)
+    converted = run.to_arviz()
+    assert_allclose(float(arviz.ess(converted)["b"]), run.ess[1])
+    assert_allclose(float(arviz.ess(converted, method="tail")["a"]), run.tail_ess[0])
+    assert_allclose(converted.sample_stats["lp"], -(run.draws**2).sum(axis=2))

@@ -5,3 +5,7 @@ cdef class Callback:
     # Write f(x[0], ..., x[n-1]) to `value`. Return 0, or -1 on failure. Threads may share one
     # callback, so it must not change itself.
     cdef int evaluate(self, const double* x, Py_ssize_t n, double* value) noexcept nogil
+
+
+# A copy as an array, for a Python function that may keep or change its argument.
+cdef object new_vector(const double* x, Py_ssize_t n)

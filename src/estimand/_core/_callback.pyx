@@ -28,6 +28,19 @@ cdef class Callback:
             raise self.error
 
 
+cdef class Flat(Callback):
+    cdef int evaluate(self, const double* x, Py_ssize_t n, double* value) noexcept nogil:
+        value[0] = 0
+        return 0
+
+
+cdef object new_vector(const double* x, Py_ssize_t n):
+    cdef cnp.npy_intp size = n
+    vector = cnp.PyArray_EMPTY(1, &size, cnp.NPY_DOUBLE, 0)
+    memcpy(cnp.PyArray_DATA(vector), x, n * sizeof(double))
+    return vector
+
+
 cdef class PythonCallback(Callback):
     cdef object function
 
@@ -35,13 +48,9 @@ cdef class PythonCallback(Callback):
         self.function = function
 
     cdef int evaluate(self, const double* x, Py_ssize_t n, double* value) noexcept nogil:
-        cdef cnp.npy_intp size = n
         with gil:
             try:
-                # A new array each time: the function may keep or change its argument.
-                point = cnp.PyArray_EMPTY(1, &size, cnp.NPY_DOUBLE, 0)
-                memcpy(cnp.PyArray_DATA(point), x, n * sizeof(double))
-                result = self.function(point)
+                result = self.function(new_vector(x, n))
                 value[0] = result if isinstance(result, float) else single_number(result)
                 return 0
             except BaseException as error:

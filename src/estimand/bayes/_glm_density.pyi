@@ -13,6 +13,7 @@ class GLMDensity(Callback):
         places: Indices,
         mean: Floats,
         root: Floats,
-        weights: Floats | None,
+        values: Floats | None,
         counts: Floats,
+        has_theta: bool,
     ) -> None: ...

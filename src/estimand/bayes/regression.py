@@ -1,17 +1,19 @@
 """The posterior distribution of a generalized linear model."""
 
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.linalg import block_diag
+from scipy.linalg import block_diag, solve_triangular
+from scipy.optimize import minimize_scalar
 
 from estimand._core import checks, threads
 from estimand._core._callback import Callback
 from estimand._core.algebra import gram_root
 from estimand._core.typing import Data, Floats, Values
 from estimand.bayes._glm_density import GLMDensity
-from estimand.families import Family, Gamma, Link, as_family, as_link
+from estimand.families import Family, Gamma, Link, NegativeBinomial, as_family, as_link
 from estimand.regression import boundary
 from estimand.regression._newton import Pass
 from estimand.regression.data import prepare
@@ -29,22 +31,29 @@ class GLMPosterior(Target):
     """A compiled target for `metropolis_hastings`, made by `glm_posterior`.
 
     Call it with parameters, along the last axis, for their log density up to a constant. They are
-    the coefficients, then the dispersion if the family has one; see `names`.
+    the coefficients, then any unknown dispersion or negative binomial theta; see `names`.
+
+    Examples
+    --------
+    >>> es.glm_posterior([0, 1, 2, 3], [1.0, 1.5, 4.0, 5.0], family="gamma", link="log").names
+    ['intercept', 'x1', 'dispersion']
     """
 
-    def __init__(self, model: Model, prior_scale: Floats | None) -> None:
+    def __init__(self, model: Model, prior: tuple[Floats, Floats] | None) -> None:
+        """`prior` is the mean of the raw coefficients, and a root of their precision."""
+        self._has_theta = isinstance(model.family, NegativeBinomial) and model.family.theta is None
+        if self._has_theta:
+            model = replace(model, family=NegativeBinomial(1))
         data = model.data
         columns = data.encoding.reported
         self._size, self._has_dispersion = len(columns), model.family.estimates_dispersion
         self.names = data.encoding.names + ["dispersion"] * self._has_dispersion
+        self.names += ["theta"] * self._has_theta
         self._weights = data.total_weights()
         self._mean_y = _central_mean(model)
         self._dispersion = self._null_dispersion(model) if self._has_dispersion else 1.0
 
-        if prior_scale is None:
-            raw_mean, raw_root = self._default_prior(model)
-        else:
-            raw_mean, raw_root = np.zeros(self._size), np.diag(1 / prior_scale)
+        raw_mean, raw_root = prior or self._default_prior(model)
         root = np.zeros((self._size, data.design.size))
         root[:, columns] = raw_root
         # The prior joins in the choice of basis, so that it identifies aliased columns.
@@ -62,6 +71,26 @@ class GLMPosterior(Target):
         self._prior_mean = np.linalg.solve(self._to_raw, raw_mean)
         self._prior_root = gram_root(raw_root @ self._to_raw)
         self.start, self.covariance = self._approximate()
+        if self._has_theta:
+            self._approximate_with_theta()
+
+    def _approximate_with_theta(self) -> None:
+        """Theta is orthogonal to the coefficients, so few turns settle both."""
+        space, density = self._space, self.callback()
+
+        def fall(log_theta: float) -> float:
+            value = np.empty(1)
+            density.evaluate_rows(np.append(self.start, log_theta)[None], value)
+            return -float(value[0])
+
+        for _ in range(3):
+            centre = minimize_scalar(fall, bounds=(-20, 25), options={"xatol": 1e-3}).x
+            model = replace(space.model, family=NegativeBinomial(np.exp(centre)))
+            self._space = Workspace(model, space.basis, space.design)
+            self.start, self.covariance = self._approximate()
+        curvature = (fall(centre + 0.1) + fall(centre - 0.1) - 2 * fall(centre)) / 0.01
+        self.start = np.append(self.start, centre)
+        self.covariance = block_diag(self.covariance, [1 / max(curvature, _DISPERSION_SCALE**-2)])
 
     def _null_dispersion(self, model: Model) -> float:
         deviances = model.family.unit_deviance(model.data.y[0], self._mean_y)
@@ -142,18 +171,24 @@ class GLMPosterior(Target):
             return np.asarray(np.linalg.solve(self._to_raw, raw))
         return start[self._places]
 
+    @cached_property
+    def _groups(self) -> tuple[Floats, Floats]:
+        """The distinct responses with their weights, or the distinct weights with their counts."""
+        data = self._space.model.data
+        weights = np.ones(data.y.shape[1]) if data.weights is None else data.weights[0]
+        keys, masses = (data.y[0], self._weights) if self._has_theta else (weights, data.counts())
+        values, groups = np.unique(keys[masses > 0], return_inverse=True)
+        return values, np.bincount(groups, masses[masses > 0]).astype(np.float64)
+
     def callback(self) -> Callback:
         space, data = self._space, self._space.model.data
         mean, root = self._prior_mean, self._prior_root
-        weights, counts = None, data.counts().sum(keepdims=True)
-        if self._has_dispersion:
+        values, counts = None, data.counts().sum(keepdims=True)
+        if self._has_dispersion or self._has_theta:
             mean = np.append(mean, np.log(self._dispersion))
             root = block_diag(root, np.array([1 / _DISPERSION_SCALE]))
-        if isinstance(space.model.family, Gamma):
-            rows = data.counts() > 0
-            given = np.ones(rows.sum()) if data.weights is None else data.weights[0, rows]
-            weights, groups = np.unique(given, return_inverse=True)
-            counts = np.bincount(groups, data.counts()[rows]).astype(np.float64)
+        if self._has_theta or isinstance(space.model.family, Gamma):
+            values, counts = self._groups
         likelihood = space.model.likelihood(space.design)
         return GLMDensity(
             likelihood,
@@ -161,8 +196,9 @@ class GLMPosterior(Target):
             self._places,
             mean,
             checks.contiguous(root),
-            weights,
+            values,
             counts,
+            self._has_theta,
         )
 
     def to_parameters(self, points: Floats) -> Floats:
@@ -176,17 +212,8 @@ class GLMPosterior(Target):
             log_dispersion = np.log(np.maximum(dispersion, 0))
         return np.concatenate([working.reshape(coef.shape), log_dispersion], axis=-1)
 
-    def __call__(self, parameters: Data) -> Values:
-        given = checks.floats("parameters", parameters)
-        if given.shape[-1:] != (len(self.names),):
-            raise ValueError(f"parameters must be {self.names}, but have shape {given.shape}")
-        checks.require(np.isfinite(given), "parameters", given, "they must be finite")
-        points = checks.contiguous(self.from_parameters(given).reshape(-1, len(self.names)))
-        values = np.empty(len(points))
-        self.callback().evaluate_rows(points, values)
-        if self._has_dispersion:
-            values -= np.where(values > -np.inf, points[:, -1], 0)  # the Jacobian of the logarithm
-        return values.reshape(given.shape[:-1])[()]
+    def log_jacobian(self, points: Floats) -> Values:
+        return points[..., self._size :].sum(axis=-1)
 
     def __repr__(self) -> str:
         model = self._space.model
@@ -208,25 +235,30 @@ def _central_mean(model: Model) -> float:
 
 def glm_posterior(
     X: Data,
-    y: Data,
+    y: Data = None,
     *,
+    data: Data = None,
     family: Family | str,
     link: Link | str | None = None,
     weights: Data = None,
     frequencies: Data = None,
     offset: Data = None,
     intercept: bool = True,
+    prior_mean: Data = None,
     prior_scale: Data = None,
+    prior_cov: Data = None,
     nan_policy: str = "raise",
 ) -> GLMPosterior:
     """The posterior of a generalized linear model, as a compiled target for a sampler.
 
     Parameters
     ----------
-    X, y, family, link, weights, frequencies, offset, intercept, nan_policy
+    X, y, data, family, link, weights, frequencies, offset, intercept, nan_policy
         As for `glm`, for a single model. The family must have a likelihood.
-    prior_scale : float or array_like, optional
-        Independent N(0, prior_scale**2) priors on the raw coefficients, the intercept too.
+    prior_mean : float or array_like, optional
+        The mean of a normal prior on the raw coefficients, the intercept too; by default 0.
+    prior_scale, prior_cov : float or array_like, optional
+        Its independent standard deviations, or else its covariance matrix.
 
     Returns
     -------
@@ -241,7 +273,7 @@ def glm_posterior(
     response, carried to the link's scale.
 
     The logarithm of a dispersion is normal with standard deviation 5, around that of the mean
-    deviance of a constant fit.
+    deviance of a constant fit. That of an unknown negative binomial theta is N(0, 5**2).
 
     Examples
     --------
@@ -253,9 +285,10 @@ def glm_posterior(
     family = as_family(family)
     if not family.has_likelihood:
         raise ValueError(f"the {family.name} family has no likelihood here, and so no posterior")
-    data = prepare(
+    given = prepare(
         X,
         y,
+        frame=data,
         weights=weights,
         frequencies=frequencies,
         offset=offset,
@@ -264,17 +297,37 @@ def glm_posterior(
         nan_policy=nan_policy,
         workers=None,
     )
-    if data.batch_shape:
-        raise ValueError(f"a posterior is of one model, not of a batch of shape {data.batch_shape}")
-    data.predictors.require_finite()
-    scales = None
-    if prior_scale is not None:
-        scales, size = checks.floats("prior_scale", prior_scale), len(data.encoding.names)
-        valid = (scales > 0) & (scales < np.inf)
-        checks.require(valid, "prior_scale", scales, "it must be positive and finite")
-        if scales.shape not in ((), (size,)):
-            raise ValueError(f"prior_scale must be one number or {size}, not {scales.shape}")
-        scales = np.broadcast_to(scales, size)
-    model = Model(data, family, as_link(family.default_link if link is None else link))
+    if given.batch_shape:
+        raise ValueError(
+            f"a posterior is of one model, not of a batch of shape {given.batch_shape}"
+        )
+    given.predictors.require_finite()
+    prior = _read_prior(prior_mean, prior_scale, prior_cov, len(given.encoding.names))
+    model = Model(given, family, as_link(family.default_link if link is None else link))
     with threads.serial_blas:
-        return GLMPosterior(model, scales)
+        return GLMPosterior(model, prior)
+
+
+def _read_prior(mean: Data, scale: Data, cov: Data, size: int) -> tuple[Floats, Floats] | None:
+    if mean is None and scale is None and cov is None:
+        return None
+    if (scale is None) == (cov is None):
+        raise TypeError("a prior of your own needs exactly one of prior_scale and prior_cov")
+
+    def vector(name: str, values: Floats) -> Floats:
+        checks.finite(name, values)
+        if values.shape not in ((), (size,)):
+            raise ValueError(f"{name} must be one number or {size}, not {values.shape}")
+        return np.broadcast_to(values, size)
+
+    centre = vector("prior_mean", checks.floats("prior_mean", 0 if mean is None else mean))
+    if cov is None:
+        scales = checks.floats("prior_scale", scale)
+        checks.require(scales > 0, "prior_scale", scales, "it must be positive and finite")
+        return centre, np.diag(1 / vector("prior_scale", scales))
+    matrix = np.atleast_2d(checks.floats("prior_cov", cov))
+    if matrix.shape != (size, size):
+        raise ValueError(f"prior_cov must have shape ({size}, {size}), not {matrix.shape}")
+    checks.finite("prior_cov", matrix)
+    factor = checks.covariance_factor("prior_cov", matrix)
+    return centre, solve_triangular(factor, np.eye(size), lower=True)

@@ -1,5 +1,6 @@
 """Estimators and their uncertainty, risk and optimality, EM and mixtures."""
 
+from estimand.estimation.annealing import AnnealingResult, anneal
 from estimand.estimation.decision import Risk, RuleComparison, compare_rules, risk
 from estimand.estimation.delta import (
     Moments,
@@ -44,6 +45,7 @@ from estimand.estimation.unbiased import (
 )
 
 __all__ = [
+    "AnnealingResult",
     "ConditionalMean",
     "DistanceEstimate",
     "EMFit",
@@ -59,6 +61,7 @@ __all__ = [
     "PairedRates",
     "Risk",
     "RuleComparison",
+    "anneal",
     "approximate_moments",
     "censored_mle",
     "compare_rules",

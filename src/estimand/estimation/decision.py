@@ -64,6 +64,8 @@ class Risk:
         The estimator's mean less the target.
     variance : ndarray
         Its variance, summed over coordinates.
+    exact : ndarray
+        Whether it was summed or integrated, not simulated.
     """
 
     theta: Floats
@@ -71,6 +73,7 @@ class Risk:
     monte_carlo_se: Values
     bias: Values
     variance: Values
+    exact: Values
 
     @property
     def worst_case(self) -> float:
@@ -171,7 +174,7 @@ def risk(
     def evaluate(samples: Floats) -> Floats:
         return apply(estimator, samples, vectorized).reshape(len(samples), -1)
 
-    def assess(point: Values) -> tuple[float, float, Floats, float]:
+    def assess(point: Values) -> tuple[float, float, Floats, float, bool]:
         truth = np.ravel(point if target is None else target(point)).astype(float)
 
         def table(estimates: Floats) -> Floats:
@@ -190,13 +193,13 @@ def risk(
             spread = member.expect(
                 lambda x: (terms(x) - mean)[:, 1:] ** 2, marks=marks, tolerance=1e-11
             )
-            return mean[0], 0.0, mean[1:], spread.sum()
+            return mean[0], 0.0, mean[1:], spread.sum(), True
         if law is not None and (outcomes := _outcomes(law(point), max(shape))) is not None:
             samples, weights = outcomes
             if (label := samples.tobytes()) not in listed:
                 listed.clear()
                 listed[label] = evaluate(samples)
-            values, error = table(listed[label]), 0.0
+            values, error, exact = table(listed[label]), 0.0, True
         else:
             generator, parts = streams.generator(key, 0), []
             for part in threads.split(replicates, min(4096, 10**6 // max(shape, default=1))):
@@ -208,14 +211,15 @@ def risk(
                 )
                 parts.append(table(evaluate(np.asarray(draws))))
             values, weights = np.concatenate(parts), np.full(replicates, 1 / replicates)
-            error = values[:, 0].std(ddof=1) / np.sqrt(replicates)
+            error, exact = values[:, 0].std(ddof=1) / np.sqrt(replicates), False
         mean = weights @ values
-        return mean[0], error, mean[1:], float(weights @ ((values - mean)[:, 1:] ** 2).sum(axis=1))
+        variance = float(weights @ ((values - mean)[:, 1:] ** 2).sum(axis=1))
+        return mean[0], error, mean[1:], variance, exact
 
     with np.errstate(invalid="ignore"):
         results = threads.run(assess, [grid[()]] if single else list(grid), 1, "risk")
-    risks, errors, bias, variance = map(np.array, zip(*results, strict=True))
-    columns = (risks, errors, bias[:, 0] if bias.shape[1] == 1 else bias, variance)
+    risks, errors, bias, variance, exact = map(np.array, zip(*results, strict=True))
+    columns = (risks, errors, bias[:, 0] if bias.shape[1] == 1 else bias, variance, exact)
     return Risk(grid, *(column[0] if single else column for column in columns))
 
 

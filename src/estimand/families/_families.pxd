@@ -10,3 +10,7 @@ cdef class FamilyKernel:
     cdef void evaluate(self, LinkKernel link, Block* b) noexcept nogil
     # Replace `deviance` by the term of the saturated log-likelihood that is free of the dispersion.
     cdef void saturate(self, Block* b, const double* weights) noexcept nogil
+
+
+cdef class NegativeBinomial(FamilyKernel):
+    cdef double theta

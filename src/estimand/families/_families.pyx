@@ -203,8 +203,6 @@ cdef inline double log_rising_excess(double theta, double y) noexcept nogil:
 
 
 cdef class NegativeBinomial(FamilyKernel):
-    cdef double theta
-
     def __init__(self, double theta):
         self.theta, self.shrinkage = theta, 0.1
 

@@ -1,30 +1,33 @@
-"""Effective sample size and R-hat.
+"""How far the draws of Markov chains can be trusted, and intervals from them."""
 
-Both follow Vehtari, Gelman, Simpson, Carpenter and Buerkner (2021), "Rank-normalization, folding,
-and localization". Internally the draws are arranged as (quantity, chain, draw).
-"""
+from collections.abc import Callable
 
 import numpy as np
-import scipy.fft
-from scipy.special import ndtri
+from scipy.special import betaincinv, ndtr
 
 from estimand._core import checks
 from estimand._core.errors import warn
+from estimand._core.results import Interval
 from estimand._core.typing import Data, Floats, Values
-from estimand.empirical import quantile
+from estimand.empirical import quantile as sample_quantile
+from estimand.sampling.mixing import FEWEST_DRAWS, Quantity, lagged_sums, measure
 
-_FEWEST_DRAWS = 4
+_SIZES = {"bulk": Quantity.bulk_size, "tail": Quantity.tail_size, "mean": Quantity.mean_size}
+_REDUCTIONS = {"rank": Quantity.rank_reduction, "split": Quantity.split_reduction}
+INTERVAL_METHODS = ("equal_tailed", "shortest")
 
 
-def ess(draws: Data, *, method: str = "bulk") -> Values:
+def ess(draws: Data, *, method: str = "bulk", workers: int | None = None) -> Values:
     """The effective sample size: how many independent draws would be as informative.
 
     Parameters
     ----------
-    draws : array_like
+    draws : array_like or Chains
         Of shape (chain, draw, ...); a vector is one chain.
     method : {"bulk", "tail", "mean"}
         For the normal scores of the ranks, for the 5% and 95% quantiles, or for the mean.
+    workers : int, optional
+        The number of threads; by default all.
 
     Returns
     -------
@@ -37,17 +40,19 @@ def ess(draws: Data, *, method: str = "bulk") -> Values:
     >>> print(3500 < es.ess(draws) < 4500)
     True
     """
-    method = checks.option("method", method, ("bulk", "tail", "mean"))
-    return _announced(effective_size(_checked(draws), method))
+    return _announced(draws, _SIZES[checks.option("method", method, _SIZES)], workers)
 
 
-def rhat(draws: Data) -> Values:
-    """The rank-normalised split R-hat, which is under 1.01 for chains that have mixed.
+def rhat(draws: Data, *, method: str = "rank", workers: int | None = None) -> Values:
+    """The split R-hat, which is under 1.01 for chains that have mixed.
 
     Parameters
     ----------
-    draws : array_like
-        Of shape (chain, draw, ...); a vector is one chain.
+    draws, workers
+        As for `ess`.
+    method : {"rank", "split"}
+        The larger of those for the normal scores of the draws and of their distances from the
+        median, or the classical one for the draws themselves.
 
     Returns
     -------
@@ -60,97 +65,111 @@ def rhat(draws: Data) -> Values:
     >>> print(es.rhat(draws) < 1.01, es.rhat(draws + [[0], [0], [0], [1]]) < 1.01)
     True False
     """
-    return _announced(scale_reduction(_checked(draws)))
+    return _announced(draws, _REDUCTIONS[checks.option("method", method, _REDUCTIONS)], workers)
+
+
+def spread(quantity: Quantity) -> float:
+    """The standard deviation, in any units."""
+    gaps = quantity.draws - quantity.draws[0, 0]
+    unit = np.abs(gaps).max() or 1.0
+    return float((gaps / unit).std(ddof=1) * unit)
+
+
+def mcse(draws: Data, *, quantile: float | None = None, workers: int | None = None) -> Values:
+    """The Monte Carlo standard error of the mean of the draws, or of one of their quantiles.
+
+    Parameters
+    ----------
+    draws, workers
+        As for `ess`.
+    quantile : float, optional
+        Its level.
+
+    Examples
+    --------
+    >>> print(es.sampling.mcse(np.random.default_rng(1).normal(size=(4, 2500))).round(2))
+    0.01
+    """
+    if quantile is None:
+        return _announced(draws, lambda q: spread(q) / q.mean_size() ** 0.5, workers)
+    if not 0 < (level := checks.number("quantile", quantile)) < 1:
+        raise ValueError(f"quantile must lie between 0 and 1, not {level}")
+
+    def error(quantity: Quantity) -> float:
+        size, ordered = quantity.quantile_size(level), quantity.ordered
+        if np.isnan(size):
+            return np.nan
+        shares = betaincinv(size * level + 1, size * (1 - level) + 1, ndtr([-1, 1]))
+        low, high = np.clip(shares * len(ordered) - 1, 0, len(ordered) - 1)
+        return float(ordered[int(np.ceil(high))] - ordered[int(low)]) / 2
+
+    return _announced(draws, error, workers)
+
+
+def autocorrelation(draws: Data) -> Floats:
+    """The autocorrelations within chains at lags 0, 1, 2, ..., along the first axis.
+
+    Examples
+    --------
+    >>> es.sampling.autocorrelation([1, -1, 1, -1]).round(2)
+    array([ 1.  , -0.75,  0.5 , -0.25])
+    """
+    array = _checked(draws)
+    gaps = (array - array[:, :1]).reshape(*array.shape[:2], -1)
+    with np.errstate(invalid="ignore"):
+        gaps = (gaps - gaps.mean(axis=1, keepdims=True)) / np.abs(gaps).max(axis=(0, 1))
+    sums = np.stack([lagged_sums(column) for column in gaps.transpose(2, 0, 1)], axis=1)
+    return np.asarray(_warned((sums / sums[0]).reshape(array.shape[1:])))
+
+
+def credible_interval(
+    draws: Data, confidence_level: float = 0.95, *, method: str = "equal_tailed"
+) -> Interval:
+    """The interval that holds this share of each quantity's draws.
+
+    Parameters
+    ----------
+    draws : array_like or Chains
+        Of shape (chain, draw, ...); a vector is one chain.
+    confidence_level : float
+    method : {"equal_tailed", "shortest"}
+        For a density with one peak, the shortest is the highest-density interval.
+
+    Examples
+    --------
+    >>> print(*es.sampling.credible_interval([0, 1, 2, 3, 50], 0.6, method="shortest"))
+    0.0 3.0
+    """
+    array, level = _checked(draws), checks.confidence_level(confidence_level)
+    if checks.option("method", method, INTERVAL_METHODS) == "equal_tailed":
+        return Interval(*sample_quantile(array, [(1 - level) / 2, (1 + level) / 2], axis=(0, 1)))
+
+    def end(quantity: Quantity, upper: bool) -> float:
+        ordered = quantity.ordered
+        steps = min(int(level * len(ordered)), len(ordered) - 1)
+        start = (ordered[steps:] - ordered[: len(ordered) - steps]).argmin()
+        return float(ordered[start + upper * steps])
+
+    return Interval(*measure(array, lambda q: end(q, False), lambda q: end(q, True)))
 
 
 def _checked(draws: Data) -> Floats:
-    array = np.atleast_2d(checks.floats("draws", draws))
+    given = draws.draws if hasattr(draws, "acceptance_rate") else draws
+    array = np.atleast_2d(checks.floats("draws", given))
     checks.require(np.isfinite(array), "draws", array, "draws must be finite")
-    if array.shape[1] < _FEWEST_DRAWS or array.size == 0:
+    if array.shape[1] < FEWEST_DRAWS or array.size == 0:
         raise ValueError(
-            f"draws must have the shape (chain, draw, ...), with at least {_FEWEST_DRAWS} draws, "
+            f"draws must have the shape (chain, draw, ...), with at least {FEWEST_DRAWS} draws, "
             f"not {array.shape}"
         )
     return array
 
 
-def _announced(values: Floats) -> Values:
+def _announced(draws: Data, of: Callable[[Quantity], float], workers: int | None) -> Values:
+    return _warned(measure(_checked(draws), of, workers=workers)[0])
+
+
+def _warned(values: Values) -> Values:
     if np.isnan(values).any():
         warn("a quantity never moves in these chains, so its diagnostic is NaN")
-    return values[()]
-
-
-def effective_size(draws: Floats, method: str) -> Floats:
-    if draws.shape[1] < _FEWEST_DRAWS:
-        return np.full(draws.shape[2:], np.nan)
-    halves = _halves(draws)
-    if method == "tail":
-        ends = quantile(draws.reshape(*draws.shape[:2], -1), [0.05, 0.95], axis=(0, 1))
-        sizes = np.fmin(*(_geyer(1.0 * (halves <= end[:, None, None])) for end in ends))
-    else:
-        sizes = _geyer(_normal_scores(halves) if method == "bulk" else halves)
-    return sizes.reshape(draws.shape[2:])
-
-
-def scale_reduction(draws: Floats) -> Floats:
-    if draws.shape[1] < _FEWEST_DRAWS:
-        return np.full(draws.shape[2:], np.nan)
-    halves = _halves(draws)
-    folded = np.abs(halves - quantile(halves, 0.5, axis=(1, 2), keepdims=True))
-    with np.errstate(divide="ignore", invalid="ignore"):
-        ratios = [np.divide(*_variances(_normal_scores(x))) for x in (halves, folded)]
-    return np.asarray(np.sqrt(np.fmax(*ratios))).reshape(draws.shape[2:])
-
-
-def _halves(draws: Floats) -> Floats:
-    chains = np.moveaxis(draws.reshape(*draws.shape[:2], -1), 2, 0)
-    half = draws.shape[1] // 2
-    return np.concatenate([chains[..., :half], chains[..., -half:]], axis=1)
-
-
-def _normal_scores(x: Floats) -> Floats:
-    """Blom's scores of the mid-ranks within each quantity."""
-    rows = x.reshape(len(x), -1)
-    n = rows.shape[1]
-    order = np.argsort(rows, axis=1) + n * np.arange(len(rows))[:, None]
-    ordered = rows.take(order)
-    begins = np.ones(rows.shape, dtype=bool)
-    begins[:, 1:] = ordered[:, 1:] != ordered[:, :-1]
-    starts = np.flatnonzero(begins)
-    lengths = np.diff(starts, append=rows.size)
-    by_doubled_rank = ndtri((np.arange(2 * n + 1) / 2 - 0.375).clip(0) / (n + 0.25))
-    scores = np.empty(rows.size)
-    scores[order.ravel()] = np.repeat(by_doubled_rank[2 * (starts % n) + lengths + 1], lengths)
-    return scores.reshape(x.shape)
-
-
-def _variances(x: Floats) -> tuple[Floats, Floats]:
-    """The pooled estimate of each quantity's variance, and the mean variance within chains."""
-    n = x.shape[2]
-    # Subtracting a draw makes the variance of a constant exactly zero.
-    within = (x - x[..., :1]).var(axis=2, ddof=1).mean(axis=1)
-    between = (x - x[:, :1, :1]).mean(axis=2).var(axis=1, ddof=1)
-    return within * (n - 1) / n + between, within
-
-
-def _geyer(x: Floats) -> Floats:
-    """Effective sizes from Geyer's initial monotone sequence of autocorrelation pairs."""
-    _, n_chains, n = x.shape
-    pooled, within = _variances(x)
-    length = scipy.fft.next_fast_len(2 * n, real=True)
-    spectra = scipy.fft.rfft(x - x.mean(axis=2, keepdims=True), length)
-    power = (spectra.real**2 + spectra.imag**2).mean(axis=1)
-    autocovariance = scipy.fft.irfft(power, length)[:, :n] / n
-    rho = 1 - (within[:, None] - autocovariance) / np.where(pooled > 0, pooled, np.nan)[:, None]
-    rho[:, 0] = 1
-
-    n_pairs = max((n - 3) // 2, 0) + 1
-    even = rho[:, 0 : 2 * n_pairs : 2]
-    pairs = even + rho[:, 1 : 2 * n_pairs : 2]
-    ended = ~(pairs > 0)
-    ended[:, -1] = True
-    rows, stop = np.arange(len(x)), ended.argmax(axis=1)
-    kept = np.where(np.arange(n_pairs) < stop[:, None], np.minimum.accumulate(pairs, axis=1), 0)
-    last = np.where(pairs[rows, stop] >= 0, even[rows, stop], np.maximum(even[rows, stop], 0))
-    time = np.maximum(2 * kept.sum(axis=1) - 1 + last, 1 / np.log10(n_chains * n))
-    return np.where(pooled > 0, n_chains * n / time, np.nan)
+    return values

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from estimand._core import callbacks, streams, threads
-from estimand._core._callback import Callback
 from estimand._core.progress import Progress
 from estimand._core.typing import Floats, Key
-from estimand.sampling._chain import Chain, Transition
+from estimand.sampling._chain import Chain, Outcome, advance_together
+from estimand.sampling._transitions import Transition
+from estimand.sampling.space import Space
 
 # Chains meet this often, for Ctrl-C and the progress bar. Where they pause changes no draw.
 _SECONDS_PER_SEGMENT = 0.1
@@ -17,36 +18,33 @@ _SECONDS_PER_SEGMENT = 0.1
 
 class Driver:
     def __init__(
-        self, target: Callback, starts: Floats, key: Key, workers: int | None, bar: Progress
+        self, space: Space, starts: Floats, key: Key, workers: int | None, bar: Progress
     ) -> None:
-        self.target, self.workers, self.bar = target, workers, bar
+        self.space, self.workers, self.bar = space, workers, bar
         self.dim = starts.shape[1]
-        self.chains = [Chain(target, self.dim, key, index) for index in range(len(starts))]
-        self._rng = streams.generator(key, 0)
+        self.chains = [Chain(space.callback(), self.dim, key, i) for i in range(len(starts))]
+        self.rng = streams.generator(key, 0)
         self._seconds_per_step = _SECONDS_PER_SEGMENT / 4
         for chain, start in zip(self.chains, starts, strict=True):
-            chain.position[:], chain.log_density = start, self._evaluate(start)
+            chain.position[:], chain.log_density = start, space.at(start)
             if not np.isfinite(chain.log_density):
                 raise ValueError(
                     f"the log density is not finite at the start: it is {chain.log_density} at "
-                    f"{start}; choose an x0 where the density is positive"
+                    f"{space.to_parameters(start)}; choose an x0 where the density is positive"
                 )
 
-    def _evaluate(self, point: Floats) -> float:
-        value = np.empty(1)
-        with callbacks.raising_errors(self.target):
-            self.target.evaluate_rows(np.array([point]), value)
-        return float(value[0])
+    def evaluate(self, point: Floats) -> float:
+        if not (value := self.space.at(point)) < np.inf:
+            raise self._improper(value, point)
+        return value
 
     def disperse(self, factor: Floats) -> None:
         """Move each chain by a normal step with this Cholesky factor, shortened until it lands
         where the density is positive and not absurdly low."""
         for chain in self.chains:
             for attempt in range(40):
-                point = chain.position + factor @ self._rng.normal(size=self.dim) * 0.7**attempt
-                value = self._evaluate(point)
-                _require_proper(value, point)
-                if value > chain.log_density - 20 - 10 * self.dim:
+                point = chain.position + factor @ self.rng.normal(size=self.dim) * 0.7**attempt
+                if (value := self.evaluate(point)) > chain.log_density - 20 - 10 * self.dim:
                     chain.position[:], chain.log_density = point, value
                     break
 
@@ -60,29 +58,48 @@ class Driver:
         def advance(task: tuple[int, slice]) -> None:
             i, span = task
             chain = self.chains[i]
-            with callbacks.raising_errors(self.target):
-                improper = chain.advance(transitions[i], thin, draws[i, span], densities[i, span])
-            if improper is not None:
-                _require_proper(improper, chain.proposal)
+            with callbacks.raising_errors(self.space.source):
+                outcome = chain.advance(transitions[i], thin, draws[i, span], densities[i, span])
+            self._check(outcome, chain, transitions[i])
 
         for chain in self.chains:
-            chain.accepted = 0
+            chain.tested = chain.accepted = 0
         done = 0
         while done < n_draws:
             count = int(_SECONDS_PER_SEGMENT / (self._seconds_per_step * thin))
             count = min(max(count, 1), n_draws - done)
             brief = count * thin * self._seconds_per_step < 2e-4
-            began = time.perf_counter()
-            tasks = [(i, slice(done, done + count)) for i in range(n_chains)]
-            threads.run(advance, tasks, 1 if brief else self.workers)
+            began, span = time.perf_counter(), slice(done, done + count)
+            if self.space.together is None:
+                tasks = [(i, span) for i in range(n_chains)]
+                threads.run(advance, tasks, 1 if brief else self.workers)
+            else:
+                i, outcome = advance_together(
+                    *(self.chains, list(transitions), self.space.together, thin),
+                    *(draws[:, span], densities[:, span]),
+                )
+                self._check(outcome, self.chains[i], transitions[i])
             self._seconds_per_step = (time.perf_counter() - began + 1e-6) / (count * thin)
             self.bar.advance(count * thin)
             done += count
         return draws, densities
 
+    def discard(self, transitions: Sequence[Transition], steps: int, unit: int = 1) -> None:
+        """Take `steps` times `unit` steps, and keep no record that grows with them."""
+        for span in threads.split(steps, 1 + 2**20 // self.dim):
+            self.run(transitions, span.stop - span.start, unit)
 
-def _require_proper(value: float, point: Floats) -> None:
-    if not value < np.inf:
-        raise ValueError(
-            f"the log density is {value} at {point}; it must be finite, or -inf outside the support"
+    def _check(self, outcome: int, chain: Chain, transition: Transition) -> None:
+        if outcome == Outcome.IMPROPER:
+            raise self._improper(chain.value, chain.proposal)
+        if outcome != Outcome.DONE:
+            error = chain.target.error if outcome == Outcome.TARGET_FAILED else transition.error
+            raise error or ValueError(f"no step can be proposed from {chain.position}")
+
+    def _improper(self, value: float, point: Floats) -> ValueError:
+        rule = "it must be finite, or -inf outside the support"
+        if value == -np.inf:
+            rule = "a full conditional drew that point, so the two disagree"
+        return ValueError(
+            f"the log density is {value} at {self.space.to_parameters(point)}; {rule}"
         )

@@ -4,40 +4,21 @@ from typing import Any
 
 import numpy as np
 
-from estimand._core import checks
 from estimand._core.typing import Data, Floats
-from estimand.sampling.density import LogDensity
+from estimand.sampling.density import Distribution, LogDensity
 
 _PILOT = 1 << 14
 
 
 class Envelope:
     def __init__(self, log_density: Any, proposal: Any, support: Data) -> None:
-        if not (hasattr(proposal, "rvs") or hasattr(proposal, "sample")):
-            raise TypeError(
-                f"proposal must be a SciPy distribution such as scipy.stats.t(3), not {proposal!r}"
-            )
-        self.proposal = proposal
-        self.discrete = not hasattr(proposal, "logpdf") or any(
-            kind.__name__ == "DiscreteDistribution" for kind in type(proposal).__mro__
-        )
-        self.log_target = LogDensity(log_density, support)
-        if (wanted := self.log_target.support) is not None and hasattr(proposal, "support"):
-            low, high = proposal.support()
-            if np.any(low > wanted[0]) or np.any(high < wanted[1]):
-                raise ValueError(
-                    f"the proposal lives on ({low}, {high}), which does not cover the support "
-                    f"{support!r}"
-                )
-
-    def draw(self, size: int, rng: np.random.Generator) -> Floats:
-        if hasattr(self.proposal, "rvs"):
-            return np.asarray(self.proposal.rvs(size=size, random_state=rng))
-        return np.asarray(self.proposal.sample(size, rng=rng))
-
-    def log_proposal(self, points: Floats) -> Floats:
-        function = self.proposal.logpmf if self.discrete else self.proposal.logpdf
-        return checks.contiguous(function(points)).reshape(len(points))
+        self.log_target, law = LogDensity(log_density, support), Distribution(proposal)
+        law.require_cover(self.log_target.support)
+        self.draw, self.log_proposal, self.discrete = law.draw, law.log_density, law.discrete
+        ends: list[Any] = [getattr(proposal, "support", tuple)(), self.log_target.support]
+        self._ends = [
+            e for pair in ends if pair is not None for e in np.ravel(pair) if np.isfinite(e)
+        ]
 
     def search_bound(self, rng: np.random.Generator) -> float:
         """The largest log ratio that a pilot sample and local searches find, and a margin.
@@ -54,7 +35,7 @@ class Envelope:
         near, far = (
             np.concatenate([centre + s * spread[:4096] for s in k]) for k in ((2, 4), (16, 64))
         )
-        points = np.concatenate([pilot, near, far])
+        points = np.concatenate([pilot, near, far, self._near_ends(pilot)])
         overall = self._climb(
             points, self._ratios(points), points.min(axis=0), points.max(axis=0), rng
         )
@@ -67,6 +48,14 @@ class Envelope:
                 "falls; use a proposal that is closer to it, or has heavier tails"
             )
         return best + 1e-3
+
+    def _near_ends(self, pilot: Floats) -> Floats:
+        """Points that close in on the finite ends of a line, where a density may have a pole."""
+        if self.discrete or pilot.ndim > 1:
+            return pilot[:0]
+        gaps = np.ptp(pilot) * 0.1 ** np.arange(3, 300, 3)
+        points = np.add.outer(self._ends, np.append(gaps, -gaps)).ravel()
+        return np.asarray(points[~np.isin(points, self._ends)])
 
     def _ratios(self, points: Floats) -> Floats:
         """Log ratios where the proposal can fall; -inf elsewhere, and where arithmetic fails."""

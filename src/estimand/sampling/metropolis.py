@@ -1,18 +1,17 @@
 """Metropolis-Hastings sampling."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from estimand._core import callbacks, checks, streams, threads
-from estimand._core.algebra import gram_root
-from estimand._core.errors import warn
-from estimand._core.progress import Progress
+from estimand._core import callbacks, checks
 from estimand._core.typing import Data, Floats, Seed
-from estimand.sampling import adaptation
 from estimand.sampling.chains import Chains
-from estimand.sampling.driver import Driver
+from estimand.sampling.leaps import Leaps
+from estimand.sampling.proposals import Independence, Proposal, RandomWalk, as_proposal
+from estimand.sampling.running import check_resumption, run_chains
+from estimand.sampling.space import Space, TargetSpace, make_space, read_starts
 from estimand.sampling.target import Target
 
 
@@ -24,14 +23,18 @@ def metropolis_hastings(
     chains: int = 4,
     warmup: int | None = None,
     thin: int | None = None,
-    proposal: Data = None,
+    proposal: Proposal | Data = None,
+    bounds: Data = None,
+    vectorized: bool = False,
+    names: Sequence[str] | None = None,
+    resume: Chains | None = None,
     rng: Seed = None,
     workers: int | None = None,
     progress: bool = True,
 ) -> Chains:
-    """Draw from a density by a proposal that tunes itself during the warm-up.
+    """Draw from a density by Markov chains, whose proposal by default tunes itself.
 
-    It is a random walk, which for a built-in target is mixed with independent draws from a t law.
+    That is a random walk, which for a built-in target is mixed with independent draws from a t law.
 
     Parameters
     ----------
@@ -41,7 +44,7 @@ def metropolis_hastings(
         ``cfunc`` with the signature ``double (double *x, intptr_t dim, void *user_data)``.
     x0 : array_like, optional
         A point of positive density, around which the chains start; or one start for each chain,
-        (chains, dim). A built-in target has its own.
+        (chains, dim). A built-in target and an independence proposal have their own.
     n_draws : int
         The number of draws to keep from each chain.
     chains : int
@@ -51,9 +54,21 @@ def metropolis_hastings(
         in each coordinate find the scales of a function. The default grows with the dimension.
     thin : int, optional
         Steps for each kept draw; by default ``2 * dim + 1``, or fewer with independent draws.
-    proposal : float or array_like, optional
-        A fixed normal step instead of a tuned one: its standard deviation, one for each
-        coordinate, or its covariance matrix.
+    proposal : Proposal, SciPy distribution, float or array_like, optional
+        A `RandomWalk`, `Independence` or `CustomProposal` of `es.sampling`. A distribution proposes
+        independently. Numbers fix a normal step: its standard deviation, one for each coordinate,
+        or its covariance matrix.
+    bounds : (low, high) or a sequence of them, optional
+        The range of all parameters or of each; None is no bound. The target is never called
+        outside. A tuned walk moves on the log or logit scale, and allows for that in the density.
+    vectorized : bool
+        Whether `target` takes a matrix with a point in each row, and returns a value for each. All
+        chains then share one call.
+    names : sequence of str, optional
+        A label for each parameter.
+    resume : Chains, optional
+        A finished run, to which `n_draws` more are added with its own tuning and random streams.
+        Pass the same target, proposal and bounds again.
     rng : optional
         Anything that `numpy.random.default_rng` takes.
     workers : int, optional
@@ -72,88 +87,34 @@ def metropolis_hastings(
     >>> run.draws.shape, round(float(run.draws.mean()))
     ((4, 1000, 1), 3)
     """
-    threads.check_workers(workers)
-    n_draws, n_chains = checks.count("n_draws", n_draws), checks.count("chains", chains)
     built_in = target if isinstance(target, Target) else None
-    callback = built_in.callback() if built_in else callbacks.as_callback("target", target)
-    starts = _starts(x0, n_chains, built_in)
-    dim = starts.shape[1]
-    step = None if proposal is None else _step_factor(proposal, dim, built_in)
-    thin = None if thin is None else checks.count("thin", thin)
-    warmup = None if warmup is None else checks.count("warmup", warmup, minimum=0)
-    workers = workers if built_in else callbacks.default_workers(target, workers)
+    mover, n_chains = as_proposal(proposal), checks.count("chains", chains)
+    is_walk = isinstance(mover, RandomWalk)
+    stretched = isinstance(mover, RandomWalk) and mover.step is None
+    own_coordinates = built_in is not None and is_walk and bounds is None
+    disperse = x0 is None or np.ndim(x0) < 2
+    if resume is not None:
+        check_resumption(resume, x0, warmup)
+        x0, n_chains = resume.draws[:, -1], len(resume.draws)
+    elif x0 is None and built_in:
+        x0 = built_in.to_parameters(built_in.start)
+    elif x0 is None and isinstance(mover, Independence):
+        x0 = mover._start(lambda x: make_space(target, vectorized, bounds, len(x), False).at(x))
+    starts = read_starts(x0, n_chains, len(built_in.names) if built_in else None)
 
-    with Progress("steps", None, progress) as bar, threads.serial_blas:
-        driver = Driver(callback, starts, streams.draw_key(rng), workers, bar)
-        tuned = _warm_up(driver, built_in, step, warmup, disperse=x0 is None or np.ndim(x0) < 2)
-        warmup, thin = tuned.warmup, thin or tuned.thin
-        bar.expect(n_draws * thin)
-        draws, _ = driver.run(tuned.transitions, n_draws, thin)
-
-    result = Chains(
-        built_in.to_parameters(draws) if built_in else draws,
-        sum(chain.accepted for chain in driver.chains) / (n_chains * n_draws * thin),
-        list(built_in.names) if built_in else [f"x[{j}]" for j in range(dim)],
-        warmup,
-        thin,
+    space: Space
+    if built_in and own_coordinates:
+        space, mover = TargetSpace(built_in), Leaps() if proposal is None else mover
+    else:
+        space = make_space(target, vectorized or bool(built_in), bounds, starts.shape[1], stretched)
+        workers = callbacks.default_workers(target if is_walk else None, workers)
+    return run_chains(
+        *(space, mover, resume or space.from_parameters(starts), n_draws),
+        disperse=disperse,
+        warmup=warmup,
+        thin=thin,
+        names=built_in.names if built_in and names is None else names,
+        rng=rng,
+        workers=workers,
+        progress=progress,
     )
-    if problem := result.problem():
-        warn(problem)
-    return result
-
-
-def _warm_up(
-    driver: Driver, built_in: Target | None, step: Floats | None, warmup: int | None, disperse: bool
-) -> adaptation.Tuned:
-    if step is not None:
-        factor = step
-    elif built_in:
-        factor = np.linalg.cholesky(built_in.covariance)
-    else:
-        factor = np.diag(adaptation.find_scales(driver))
-    if disperse:
-        driver.disperse(2 * factor)
-    if step is None and built_in:
-        return adaptation.tune_leaps(driver, built_in.start, factor, warmup)
-    thin = adaptation.default_thin(driver.dim)
-    warmup = adaptation.default_warmup(driver.dim, step is not None) if warmup is None else warmup
-    if step is None:
-        step = adaptation.tune(driver, factor, warmup, trusted=False)
-    else:
-        driver.run(adaptation.walks(driver, step), -(-warmup // thin), thin)
-    return adaptation.Tuned(list(adaptation.walks(driver, step)), warmup, thin)
-
-
-def _starts(x0: Data, n_chains: int, built_in: Target | None) -> Floats:
-    if x0 is None:
-        if built_in is None:
-            raise TypeError("x0 is required: give a point where the target's density is positive")
-        return np.tile(built_in.start, (n_chains, 1))
-    starts = np.atleast_1d(checks.floats("x0", x0))
-    checks.require(np.isfinite(starts), "x0", starts, "a start must be finite")
-    dim = len(built_in.names) if built_in else starts.shape[-1]
-    if dim == 0 or starts.shape not in ((dim,), (n_chains, dim)):
-        raise ValueError(f"x0 must have shape ({dim},) or ({n_chains}, {dim}), not {starts.shape}")
-    starts = np.broadcast_to(starts, (n_chains, dim))
-    return built_in.from_parameters(starts) if built_in else starts
-
-
-def _step_factor(proposal: Data, dim: int, built_in: Target | None) -> Floats:
-    """The lower Cholesky factor of a given step's covariance, in the sampler's coordinates."""
-    step = checks.floats("proposal", proposal)
-    checks.require(np.isfinite(step), "proposal", step, "it must be finite")
-    if step.shape in ((), (dim,)):
-        checks.require(step > 0, "proposal", step, "a standard deviation must be positive")
-        factor = np.diag(np.broadcast_to(step, dim))
-    elif step.shape != (dim, dim):
-        raise ValueError(
-            f"proposal must be a number or have shape ({dim},) or ({dim}, {dim}), not {step.shape}"
-        )
-    else:
-        factor = checks.covariance_factor("proposal", step)
-    if built_in is not None:
-        # Map each step at the start; the small multiple keeps a transformed parameter in range.
-        origin = built_in.to_parameters(built_in.start)
-        moved = (built_in.from_parameters(origin + 1e-3 * factor.T) - built_in.start) * 1e3
-        factor = gram_root(moved).T
-    return checks.contiguous(factor)

@@ -142,7 +142,7 @@ class Smoother:
         joined, root = self._joined(t, weights), np.sqrt(weights)
         smoothed = np.empty((len(t), len(t)))
         for group in threads.split(len(t), LANES):
-            y = 1.0 * np.equal.outer(len(self.x) + np.arange(len(t))[group], joined.places)
+            y = 1.0 * (len(self.x) + np.arange(len(t))[group, None] == joined.places)
             impulses = replace(joined, y=y, centres=np.zeros(len(y)), units=np.ones(len(y)))
             fitted = impulses.solve(np.full(len(y), lam), Output.FITTED)[0]
             smoothed[group] = fitted[:, len(self.x) :, 0] * root / root[group, None]

@@ -1,0 +1,3 @@
+from estimand._core.typing import Floats, Indices, Key
+
+def walk(cumulative: Floats, guide: Indices, key: Key, index: int, paths: Indices) -> None: ...
