@@ -55,6 +55,10 @@ CALLS = {
     "python chain": lambda **o: (
         es.metropolis_hastings(lambda x: -(x[0] ** 2), 0.0, rng=1, **o).draws
     ),
+    "importance": lambda **o: (
+        es.sampling.importance_sampling(stats.norm.logpdf, 99_999, stats.t(3), rng=1, **o).weights
+    ),
+    "effective size": lambda **o: es.ess(LONG.reshape(4, 1000, -1), **o),
     "bootstrap mean": lambda **o: (
         es.bootstrap((LONG[:10_000],), np.mean, n_resamples=999, rng=1, **o).bootstrap_distribution
     ),

@@ -34,3 +34,9 @@ def test_a_maximum_on_a_bound_and_a_given_schedule():
     assert rough.value == rastrigin(rough.x)
     with pytest.raises(ValueError, match="temperatures"):
         anneal(rastrigin, 3, temperatures=[1, 0])
+
+
+def test_a_plateau_and_an_unbounded_objective():
+    assert anneal(lambda x: -np.floor(np.abs(x - 3)).sum(), [-10, 2], rng=1).value == 0
+    with pytest.raises(RuntimeError, match="may be unbounded"):
+        anneal(lambda x: x[0], 2, rng=1)

@@ -264,3 +264,19 @@ def test_a_vectorised_failure_never_becomes_a_draw():
         es.metropolis_hastings(lambda x: np.where(x > 2, np.nan, -x * x), 0, vectorized=True, rng=1)
     with pytest.raises(ValueError, match="one value for each of the"):
         es.metropolis_hastings(lambda x: -(x**2).sum(), 0, vectorized=True, rng=1)
+
+
+@pytest.mark.parametrize(
+    ("bounds", "unit"),
+    [((-1e20, 1e20), 1), ((-1e308, 1e308), 1), ((-1e9, None), 1e-9), ((-9e-40, 1), 1e-40)],
+)
+def test_far_bounds_cost_no_resolution(bounds, unit):
+    starts = np.array([[1], [2], [-3], [0]]) * unit
+    run = es.metropolis_hastings(lambda x: normal(x / unit), starts, bounds=bounds, rng=16)
+    assert_follows(run.draws[..., 0] / unit, stats.norm.cdf)
+
+
+def test_a_run_too_short_to_judge_still_has_a_summary():
+    with pytest.warns(es.EstimandWarning, match="not mixed"):
+        run = es.metropolis_hastings(normal, 0, 1, rng=17)
+    assert run.summary(method="shortest")["low"] == run.draws.min()

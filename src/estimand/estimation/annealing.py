@@ -1,5 +1,6 @@
 """Simulated annealing, for objectives with several peaks."""
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from estimand._core import callbacks, checks, streams
+from estimand._core.errors import ConvergenceError
 from estimand._core.progress import Progress
 from estimand._core.typing import Data, Floats, Seed
 from estimand.estimation.newton import Objective, maximise
@@ -91,7 +93,7 @@ def anneal(
     """
     starts, sweeps = read_starts(x0, checks.count("chains", chains)), checks.count("sweeps", sweeps)
     dim, df = starts.shape[1], float(positive("df", checks.number("df", df)))
-    limits, space = as_bounds(bounds, dim), make_space(objective, vectorized, bounds, dim, False)
+    limits, space = as_bounds(bounds, dim), make_space(objective, vectorized, bounds, dim)
     widths = np.diff(limits)[:, 0]
     scales = np.where(widths < np.inf, widths / 2, np.where(starts[0], np.abs(starts[0]), 1))
     workers = callbacks.default_workers(objective, workers)
@@ -115,12 +117,16 @@ def anneal(
             if values.max() > value:
                 best, value = points.reshape(-1, dim)[values.argmax()], float(values.max())
             trace.append(value)
+    if np.abs(best).max() > 1e30 * scales.max():
+        raise ConvergenceError(f"the objective was still rising at {best}; it may be unbounded")
     if polish:
         # Newton's method takes its steps from a log-likelihood's scale, which this imitates.
         unit = float(schedule.max(initial=0)) / 100 or 1.0
-        found = maximise(Objective(lambda x: space.at(x) / unit, limits), best).point
-        if (polished := space.at(found)) >= value:
-            best, value = found, polished
+        # On a plateau or a ridge there is no single peak to polish.
+        with contextlib.suppress(ConvergenceError):
+            found = maximise(Objective(lambda x: space.at(x) / unit, limits), best).point
+            if (polished := space.at(found)) >= value:
+                best, value = found, polished
     return AnnealingResult(best, value, schedule, np.array(trace))
 
 

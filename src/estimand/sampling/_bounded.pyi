@@ -5,7 +5,9 @@ from estimand._core.typing import Floats
 
 @disjoint_base
 class Box:
-    def __init__(self, low: Floats, high: Floats, stretched: bool) -> None: ...
+    def __init__(
+        self, low: Floats, high: Floats, anchor: Floats | None, stretch: Floats | None
+    ) -> None: ...
     def place_rows(self, points: Floats, out: Floats, jacobians: Floats) -> None: ...
 
 @disjoint_base

@@ -1,24 +1,32 @@
 """A density inside a box, seen from coordinates that may range over the whole space."""
 
-from libc.math cimport INFINITY, exp, fabs, log1p
+from libc.math cimport INFINITY, exp, expm1, fabs, log
 from libc.stdlib cimport free, malloc
 
 from estimand._core._callback cimport Callback
 
 
 cdef class Box:
-    """With `stretched`, a point is log distances from one bound, or logits between two."""
+    """With an `anchor` inside, a point is log distances from one bound, or logits between two.
 
-    cdef const double[::1] low, high
+    They are measured from the anchor's, and multiplied by `stretch` first. Far bounds then cost no
+    resolution near it.
+    """
+
+    cdef const double[::1] low, high, anchor, stretch
     cdef bint stretched
 
-    def __init__(self, const double[::1] low, const double[::1] high, bint stretched):
-        self.low, self.high, self.stretched = low, high, stretched
+    def __init__(
+        self, const double[::1] low, const double[::1] high, const double[::1] anchor,
+        const double[::1] stretch,
+    ):
+        self.low, self.high, self.anchor, self.stretch = low, high, anchor, stretch
+        self.stretched = anchor is not None
 
     cdef double place(self, const double* z, double* x) noexcept nogil:
         """Write the parameters. Return the log Jacobian up to a constant, or -inf outside."""
         cdef Py_ssize_t i
-        cdef double low, high, odds, gap, total = 0
+        cdef double low, high, below, above, logit, odds, divisor, shift, total = 0
         for i in range(self.low.shape[0]):
             low, high = self.low[i], self.high[i]
             if not self.stretched or (low == -INFINITY and high == INFINITY):
@@ -26,18 +34,18 @@ cdef class Box:
                 if not (low <= x[i] <= high and fabs(x[i]) < INFINITY):
                     total = -INFINITY
                 continue
-            if low == -INFINITY or high == INFINITY:
-                x[i] = low + exp(z[i]) if high == INFINITY else high - exp(z[i])
-                total += z[i]
+            below, above = self.anchor[i] - low, high - self.anchor[i]
+            logit = z[i] * self.stretch[i]
+            odds = exp(logit)
+            divisor = 1 / (1 + below / above) + odds / (1 + above / below)
+            shift = expm1(logit) / (1 / below + 1 / above) / divisor
+            # Measured from the nearest of the three, so that each keeps its resolution.
+            if shift < -below / 2:
+                x[i] = low + below * odds / divisor
             else:
-                # Measured from the nearer end, so that both keep their resolution.
-                odds = exp(-fabs(z[i]))
-                gap = (high - low) * odds / (1 + odds)
-                x[i] = low + gap if z[i] < 0 else high - gap
-                total -= fabs(z[i]) + 2 * log1p(odds)
-            if not low < x[i] < high:
-                total = -INFINITY
-        return total if total == total else -INFINITY
+                x[i] = high - above / divisor if shift > above / 2 else self.anchor[i] + shift
+            total += logit - 2 * log(divisor) if low < x[i] < high else -INFINITY
+        return total if total < INFINITY else -INFINITY
 
     def place_rows(self, const double[:, ::1] points, double[:, ::1] out, double[::1] jacobians):
         cdef Py_ssize_t i

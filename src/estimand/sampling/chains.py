@@ -22,6 +22,7 @@ class Checkpoint(NamedTuple):
 
     proposal: str
     setting: Any
+    anchor: Floats | None
     positions: Floats
     densities: Floats
     words: list[list[int]]

@@ -140,26 +140,24 @@ def credible_interval(
     >>> print(*es.sampling.credible_interval([0, 1, 2, 3, 50], 0.6, method="shortest"))
     0.0 3.0
     """
-    array, level = _checked(draws), checks.confidence_level(confidence_level)
+    array, level = _checked(draws, 1), checks.confidence_level(confidence_level)
     if checks.option("method", method, INTERVAL_METHODS) == "equal_tailed":
         return Interval(*sample_quantile(array, [(1 - level) / 2, (1 + level) / 2], axis=(0, 1)))
 
-    def end(quantity: Quantity, upper: bool) -> float:
-        ordered = quantity.ordered
-        steps = min(int(level * len(ordered)), len(ordered) - 1)
-        start = (ordered[steps:] - ordered[: len(ordered) - steps]).argmin()
-        return float(ordered[start + upper * steps])
-
-    return Interval(*measure(array, lambda q: end(q, False), lambda q: end(q, True)))
+    ordered = np.sort(array.reshape(-1, *array.shape[2:]).T, axis=-1)
+    size = ordered.shape[-1]
+    steps = min(int(level * size), size - 1)
+    start = (ordered[..., steps:] - ordered[..., : size - steps]).argmin(axis=-1, keepdims=True)
+    return Interval(*np.take_along_axis(ordered, start + np.array([0, steps]), axis=-1).T)
 
 
-def _checked(draws: Data) -> Floats:
+def _checked(draws: Data, fewest: int = FEWEST_DRAWS) -> Floats:
     given = draws.draws if hasattr(draws, "acceptance_rate") else draws
     array = np.atleast_2d(checks.floats("draws", given))
     checks.require(np.isfinite(array), "draws", array, "draws must be finite")
-    if array.shape[1] < FEWEST_DRAWS or array.size == 0:
+    if array.shape[1] < fewest or array.size == 0:
         raise ValueError(
-            f"draws must have the shape (chain, draw, ...), with at least {FEWEST_DRAWS} draws, "
+            f"draws must have the shape (chain, draw, ...), with at least {fewest} draws, "
             f"not {array.shape}"
         )
     return array

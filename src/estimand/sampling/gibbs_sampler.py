@@ -162,7 +162,7 @@ def gibbs(
     if sweep.tested and log_density is None:
         raise TypeError("a block with Metropolis steps needs the joint log_density")
     target = Flat() if log_density is None else log_density
-    space = make_space(target, False, bounds, starts.shape[1], stretched=False)
+    space = make_space(target, False, bounds, starts.shape[1])
     all_walk = all(isinstance(update, RandomWalk) for update in sweep.updates)
     return run_chains(
         *(space, sweep, resume or space.from_parameters(starts), n_draws),

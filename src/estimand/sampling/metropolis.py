@@ -99,14 +99,15 @@ def metropolis_hastings(
     elif x0 is None and built_in:
         x0 = built_in.to_parameters(built_in.start)
     elif x0 is None and isinstance(mover, Independence):
-        x0 = mover._start(lambda x: make_space(target, vectorized, bounds, len(x), False).at(x))
+        x0 = mover._start(lambda x: make_space(target, vectorized, bounds, len(x)).at(x))
     starts = read_starts(x0, n_chains, len(built_in.names) if built_in else None)
 
     space: Space
     if built_in and own_coordinates:
         space, mover = TargetSpace(built_in), Leaps() if proposal is None else mover
     else:
-        space = make_space(target, vectorized or bool(built_in), bounds, starts.shape[1], stretched)
+        anchor = resume._checkpoint.anchor if resume else starts[0] if stretched else None
+        space = make_space(target, vectorized or bool(built_in), bounds, starts.shape[1], anchor)
         workers = callbacks.default_workers(target if is_walk else None, workers)
     return run_chains(
         *(space, mover, resume or space.from_parameters(starts), n_draws),

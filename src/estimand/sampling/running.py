@@ -61,6 +61,7 @@ def run_chains(
     checkpoint = Checkpoint(
         type(proposal).__name__,
         tuned.setting,
+        space.anchor,
         points[:, -1].copy(),
         np.array([chain.log_density for chain in driver.chains]),
         [chain.words for chain in driver.chains],

@@ -20,6 +20,7 @@ class Space:
 
     together: Callable[[Floats], Floats] | None = None
     built_in: Target | None = None
+    anchor: Floats | None = None
 
     def __init__(self, target: Any, vectorized: bool) -> None:
         self.source = callbacks.as_callback("target", target)
@@ -72,14 +73,20 @@ class TargetSpace(Space):
 
 
 class BoundedSpace(Space):
-    """A box, which if `stretched` is mapped to the whole space by logarithms and logits."""
+    """A box. With an `anchor` it is mapped to the whole space by logarithms and logits."""
 
     def __init__(
-        self, target: Any, vectorized: bool, bounds: Data, dim: int, stretched: bool
+        self, target: Any, vectorized: bool, bounds: Data, dim: int, anchor: Floats | None
     ) -> None:
         super().__init__(target, vectorized)
         self.low, self.high = checks.contiguous(np.transpose(as_bounds(bounds, dim)))
-        self._box, self._stretched = Box(self.low, self.high, stretched), stretched
+        self.anchor, self._stretch = None if anchor is None else anchor.copy(), None
+        if anchor is not None:
+            self._require_inside(anchor)
+            # A unit step is of the size of the anchor, or of its distance from a nearer bound.
+            nearness = 1 / (anchor - self.low) + 1 / (self.high - anchor)
+            self._stretch = np.minimum(np.where(anchor, np.abs(anchor), 1) * nearness, 1)
+        self._box = Box(self.low, self.high, self.anchor, self._stretch)
         if self.together is not None:
             self.together = self._inside_rows
 
@@ -104,24 +111,32 @@ class BoundedSpace(Space):
     def log_jacobian(self, points: Floats) -> Values:
         return self._place(points)[1]
 
+    def _require_inside(self, start: Floats) -> None:
+        strict = self.anchor is not None
+        less = np.less if strict else np.less_equal
+        rule = f"it must lie {'strictly ' * strict}within its bounds"
+        checks.require(less(self.low, start) & less(start, self.high), "x0", start, rule)
+
     def from_parameters(self, parameters: Floats) -> Floats:
-        above, below = parameters - self.low, self.high - parameters
-        gaps = np.minimum(above, below)
-        for start, gap in zip(parameters, gaps, strict=True):
-            rule = f"it must lie {'strictly ' * self._stretched}within its bounds"
-            checks.require(gap > 0 if self._stretched else gap >= 0, "x0", start, rule)
-        if not self._stretched:
+        for start in parameters:
+            self._require_inside(start)
+        if self.anchor is None or self._stretch is None:
             return parameters
-        with np.errstate(invalid="ignore"):
-            logits = np.log(above) - np.log(below)
-        one_sided = np.where(gaps < np.inf, np.log(gaps), parameters)
-        return np.where(np.isfinite(logits), logits, one_sided)
+        with np.errstate(all="ignore"):
+            logs = []
+            for end in (self.low, self.high):
+                share = (parameters - self.anchor) / (self.anchor - end)
+                ratio = (parameters - end) / (self.anchor - end)
+                logs.append(np.where(share > -0.5, np.log1p(share), np.log(ratio)))
+            return np.where(self._stretch > 0, (logs[0] - logs[1]) / self._stretch, parameters)
 
 
-def make_space(target: Any, vectorized: bool, bounds: Data, dim: int, stretched: bool) -> Space:
+def make_space(
+    target: Any, vectorized: bool, bounds: Data, dim: int, anchor: Floats | None = None
+) -> Space:
     if bounds is None:
         return Space(target, vectorized)
-    return BoundedSpace(target, vectorized, bounds, dim, stretched)
+    return BoundedSpace(target, vectorized, bounds, dim, anchor)
 
 
 def read_starts(x0: Data, n_chains: int, dim: int | None = None) -> Floats:
