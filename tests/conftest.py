@@ -5,3 +5,16 @@ import pytest
 @pytest.fixture
 def rng():
     return np.random.default_rng(2027)
+
+
+@pytest.fixture(scope="session")
+def client():
+    """A real cluster, with two worker processes on loopback."""
+    from dask.distributed import Client, LocalCluster
+
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client

@@ -10,8 +10,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import stats
+from threadpoolctl import threadpool_info
 
 import estimand as es
+from estimand._core import threads
 
 from support import simulate_glm
 
@@ -112,11 +114,13 @@ def test_a_restored_generator_replays_and_a_used_one_moves_on(rng):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs an interval timer")
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 @pytest.mark.parametrize(
     "call",
     [
         lambda: es.bootstrap((LONG,), np.mean, n_resamples=10**5),
         lambda: es.metropolis_hastings(POSTERIOR, n_draws=10**4, thin=1000),
+        lambda: es.simulate(lambda rng: rng.random(10**5).sum(), 10**6, workers=2),
     ],
 )
 def test_long_calls_can_be_interrupted(call):
@@ -134,3 +138,18 @@ def test_long_calls_can_be_interrupted(call):
 def test_a_quantile_does_not_import_scipy():
     code = "import sys, estimand as es; es.quantile([1], 0.5); assert 'scipy' not in sys.modules"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_the_blas_limit_is_restored_by_whichever_thread_leaves_last():
+    def limits():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    with threads.serial_blas:
+        pass
+    before = limits()
+    with ThreadPoolExecutor(1) as pool:
+        with threads.serial_blas:
+            pool.submit(threads.serial_blas.__enter__).result()
+        assert limits() == {1}
+        pool.submit(threads.serial_blas.__exit__).result()
+    assert limits() == before

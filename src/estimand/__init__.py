@@ -18,6 +18,7 @@ if TYPE_CHECKING:
         regression,
         resampling,
         sampling,
+        simulation,
         smoothing,
     )
     from estimand.bayes import glm_posterior
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from estimand.regression import glm, lm, nonlinear_least_squares, quantile_regression
     from estimand.resampling import bootstrap, jackknife, monte_carlo_test, permutation_test
     from estimand.sampling import accept_reject, ess, metropolis_hastings, rhat
+    from estimand.simulation import simulate
     from estimand.smoothing import regression_spline, smoothing_spline
 
 __all__ = [
@@ -63,6 +65,8 @@ __all__ = [
     "rhat",
     "sampling",
     "show_config",
+    "simulate",
+    "simulation",
     "smoothing",
     "smoothing_spline",
     "weighted_chi2",
@@ -79,6 +83,7 @@ _SUBJECTS = {
     "regression": ["glm", "lm", "nonlinear_least_squares", "quantile_regression"],
     "resampling": ["bootstrap", "jackknife", "monte_carlo_test", "permutation_test"],
     "sampling": ["accept_reject", "ess", "metropolis_hastings", "rhat"],
+    "simulation": ["simulate"],
     "smoothing": ["regression_spline", "smoothing_spline"],
 }
 

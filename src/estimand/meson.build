@@ -2,7 +2,7 @@
 # once for each instruction set.
 packages = [
   '_core', 'bayes', 'bounds', 'empirical', 'estimation', 'families', 'hypotests', 'regression',
-  'resampling', 'sampling', 'smoothing',
+  'resampling', 'sampling', 'simulation', 'smoothing',
 ]
 scalar_kernels = []
 vector_kernels = []

@@ -41,8 +41,21 @@ def _blas_controller() -> Any:
     return import_module("threadpoolctl").ThreadpoolController().select(user_api="blas")
 
 
+def _limit_blas() -> Callable[[], None]:
+    # OpenBLAS obeys the first thread that limits it until that lets go, and any may leave last.
+    let_go = import_module("threadpoolctl").OpenBLASController.clear_controlling_thread
+    limiter = _blas_controller().limit(limits=1)
+    let_go()
+
+    def restore() -> None:
+        limiter.restore_original_limits()
+        let_go()
+
+    return restore
+
+
 # BLAS threads that spin beside ours slow both several times over.
-serial_blas = SharedSetting(lambda: _blas_controller().limit(limits=1).restore_original_limits)
+serial_blas = SharedSetting(_limit_blas)
 
 
 def check_workers(workers: int | None) -> None:
@@ -69,6 +82,13 @@ def split(total: int, size: int) -> list[slice]:
     """Consecutive slices of at most `size` that cover ``range(total)``."""
     size = max(size, 1)
     return [slice(start, min(start + size, total)) for start in range(0, total, size)]
+
+
+def as_task(function: Callable[..., Result], *arguments: Any) -> Result:
+    """Call it as `run` calls a task: whatever it runs stays on this thread."""
+    context = contextvars.copy_context()
+    context.run(_inside_task.set, True)
+    return context.run(function, *arguments)
 
 
 def run(
