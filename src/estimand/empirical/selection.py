@@ -84,6 +84,20 @@ def _join(parts: tuple[Floats, ...], buffer: Floats) -> Floats:
     return buffer[:end]
 
 
+def locate(buckets: Buckets, values: Floats) -> Indices:
+    out = np.empty(len(values), dtype=np.intp)
+    buckets.locate(values, out)
+    return out
+
+
+def repeated_values(buckets: Buckets, sample: Floats) -> Floats:
+    """For each bucket, a value that the sorted sample has there more than once, or else NaN."""
+    repeated = np.full(buckets.size, np.nan)
+    ties = sample[1:][sample[1:] == sample[:-1]]
+    repeated[locate(buckets, ties)] = ties
+    return repeated
+
+
 def _by_histogram(x: Array, ranks: Indices, sample: Floats, workers: int | None) -> Floats | None:
     """One pass to count the buckets, and one to keep those that hold a wanted rank."""
     buckets = Buckets(sample)
@@ -92,11 +106,6 @@ def _by_histogram(x: Array, ranks: Indices, sample: Floats, workers: int | None)
     if counts is None:
         return None
 
-    def locate(values: Floats) -> Indices:
-        out = np.empty(len(values), dtype=np.intp)
-        buckets.locate(values, out)
-        return out
-
     totals = counts.sum(axis=0, dtype=np.intp)
     ends = np.cumsum(totals)
     homes = np.searchsorted(ends, ranks, side="right")
@@ -104,16 +113,14 @@ def _by_histogram(x: Array, ranks: Indices, sample: Floats, workers: int | None)
     wanted[homes] = 1
     room = counts[:, np.unique(homes)].sum(axis=1)
     # A value that repeats in the sample is counted by subtraction instead of being copied.
-    repeated = np.full(buckets.size, np.nan)
-    ties = sample[1:][sample[1:] == sample[:-1]]
-    repeated[locate(ties)] = ties
+    repeated = repeated_values(buckets, sample)
 
     def collect(i: int) -> Floats:
         out = np.empty(room[i])
         return out[: buckets.collect(contiguous(x[chunks[i]]), wanted, repeated, out)]
 
     kept = sorting.sort(np.concatenate(threads.run(collect, range(len(chunks)), workers)), workers)
-    kept_homes = locate(kept)
+    kept_homes = locate(buckets, kept)
     starts = np.searchsorted(kept_homes, homes, side="left")
     stops = np.searchsorted(kept_homes, homes, side="right")
     n_repeated = totals[homes] - (stops - starts)

@@ -27,6 +27,17 @@ class Likelihood:
         sources: Indices,
     ) -> None: ...
     def saturated(self) -> float: ...
+    def answer(
+        self,
+        kind: int,
+        summary: bool,
+        intercept_only: bool,
+        without_information: bool,
+        mean_y: float,
+        coef: Floats,
+        centre: Floats,
+        length: int,
+    ) -> Floats: ...
     @property
     def design(self) -> DesignKernel: ...
     @property
@@ -45,6 +56,9 @@ class Fitter(GramProblem):
         penalty: Floats | None,
         n_chunks: int,
         run_chunks: Callable[[Callable[[int], None], int], object],
+    ) -> None: ...
+    def stand_for(
+        self, sum_elsewhere: Callable[[tuple[Any, ...]], Floats], thinning: float
     ) -> None: ...
     def add_chunk(self, index: int) -> None: ...
     def sum_rows(self, coef: Floats, centre: Floats, kind: Pass) -> tuple[float, Any, Any, Any]: ...

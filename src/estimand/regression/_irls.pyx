@@ -92,6 +92,24 @@ cdef class Likelihood:
             raise MemoryError
         return sums[<int>SATURATED]
 
+    def answer(
+        self, int kind, bint summary, bint intercept_only, bint without_information, double mean_y,
+        const double[::1] coef, const double[::1] centre, Py_ssize_t length,
+    ):
+        """The first `length` sums of one pass over the first model, for a `Fitter` elsewhere."""
+        cdef double[::1] sums = np.zeros(HEADER + self.design.stride * (self.design.stride + 2))
+        cdef Sweep sweep
+        cdef int status
+        memset(&sweep, 0, sizeof(sweep))
+        sweep.kind, sweep.summary, sweep.intercept_only = <Pass>kind, summary, intercept_only
+        sweep.without_information, sweep.every, sweep.mean_y = without_information, 1, mean_y
+        sweep.coef, sweep.centre = &coef[0], &centre[0]
+        with nogil:
+            status = self.add_rows(&sweep, 0, self.design.n_rows, &sums[0])
+        if status or self.family.error or self.link.error:
+            raise self.family.error or self.link.error or MemoryError()
+        return np.array(sums[:length])
+
     cdef int add_rows(
         self, const Sweep* sweep, Py_ssize_t start, Py_ssize_t stop, double* sums
     ) noexcept nogil:
@@ -216,7 +234,9 @@ cdef class Fitter(GramProblem):
     cdef Sweep sweep
     cdef Py_ssize_t n_chunks, chunk_rows
     cdef double[:, ::1] partial
-    cdef object run_chunks
+    cdef object run_chunks, sum_elsewhere
+    cdef double thinning
+    cdef bint remote
 
     def __init__(
         self, Likelihood likelihood, const unsigned char[::1] active, const double[:, ::1] penalty,
@@ -229,6 +249,28 @@ cdef class Fitter(GramProblem):
         self.sweep.every = 1
         if n_chunks > 1:
             self.partial = np.empty((n_chunks, self.length))
+
+    def stand_for(self, sum_elsewhere, double thinning):
+        """Take the rows as a sample, one in `thinning`, of those that `sum_elsewhere` sums by
+        passing its argument to `Likelihood.answer`."""
+        self.sum_elsewhere, self.thinning, self.remote = sum_elsewhere, thinning, True
+
+    cdef int accumulate_elsewhere(self, Py_ssize_t length) noexcept with gil:
+        cdef Sweep* s = &self.sweep
+        cdef const double[::1] sums
+        cdef int kind = s.kind
+        try:
+            coef = [s.coef[j] for j in range(self.size)]
+            centre = [s.centre[j] for j in range(self.likelihood.design.size)]
+            sums = self.sum_elsewhere((
+                kind, s.summary, s.intercept_only, s.without_information, s.mean_y,
+                np.array(coef), np.array(centre), length,
+            ))
+        except BaseException as error:
+            self.error = error
+            return -1
+        memcpy(self.sums, &sums[0], length * sizeof(double))
+        return 0
 
     cdef Py_ssize_t used_length(self) noexcept nogil:
         if self.sweep.summary or self.sweep.kind == VALUE:
@@ -253,6 +295,8 @@ cdef class Fitter(GramProblem):
         self.sweep.coef, self.sweep.kind = coef, kind
         self.sweep.without_information = self.reusing
         length = self.used_length()
+        if self.remote:
+            return self.accumulate_elsewhere(length)
         memset(self.sums, 0, length * sizeof(double))
         if self.sweep.summary or self.sweep.intercept_only:
             n_chunks = min(n_chunks, 1 + n // 100_000)
@@ -333,10 +377,12 @@ cdef class Fitter(GramProblem):
         cdef double level = coef[0]
         cdef Py_ssize_t every = min(32, self.likelihood.design.n_rows // (2000 + 100 * self.size))
         cdef Outcome outcome
-        if every >= 6:
-            self.sweep.every, self.penalty_share = every, 1.0 / every
+        cdef bint remote = self.remote
+        if remote or every >= 6:
+            self.sweep.every, self.remote = 1 if remote else every, False
+            self.penalty_share = 1.0 / (self.thinning if remote else every)
             outcome = minimise(self, coef, INFINITY, FROM_DATA, Limits(1e-5, 0, 10), work)
-            self.sweep.every, self.penalty_share, self.iterations = 1, 1, 0
+            self.sweep.every, self.penalty_share, self.iterations, self.remote = 1, 1, 0, remote
             if outcome == CONVERGED:
                 outcome = minimise(self, coef, null, OBSERVED, limits, work)
                 if outcome != INFEASIBLE:
@@ -409,7 +455,7 @@ cdef class Fitter(GramProblem):
                 if not patient:
                     limits.negligible = 1e-9 * (null if 0 < null < INFINITY else report.weight)
                     limits.negligible /= report.count
-                self.sweep.fitted, self.iterations = &fitted[fit, 0], 0
+                self.sweep.fitted, self.iterations = NULL if self.remote else &fitted[fit, 0], 0
                 if linear:
                     outcome = self.fit_linear(coef)
                 elif start is None:

@@ -1,15 +1,16 @@
 """What fits with a linear predictor share: batches, names, predictions and robust covariances."""
 
+import copy
 import math
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from estimand._core import checks, threads
+from estimand._core import checks, chunks, threads
 from estimand._core.labels import group_codes
 from estimand._core.results import Interval
 from estimand._core.typing import Array, Data, Floats, Values
@@ -221,9 +222,14 @@ class RegressionFit(Coefficients):
         Returns
         -------
         ndarray
-            After separation, the limit; NaN where the data do not determine one.
+            After separation, the limit; NaN where the data do not determine one. For a Dask array
+            it is a Dask array.
         """
         on_link = checks.option("scale", scale, ("response", "link")) == "link"
+        if chunks.is_dask(X) and not self.batch_shape:
+            from estimand.regression.chunked import predict_lazily
+
+            return predict_lazily(partial(copy.copy(self).predict, scale=scale), X, offset)
         eta = self._new_rows(X, offset).linear_predictor(self._estimates)
         return eta if on_link else np.asarray(self.link.inverse(eta))
 

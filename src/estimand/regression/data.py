@@ -5,14 +5,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from estimand._core import checks, threads
+from estimand._core import checks, chunks, threads
 from estimand._core.typing import Data, Flags, Floats, Indices
 from estimand.families import Family
 from estimand.regression.design import Design
 from estimand.regression.encoding import Encoding, Predictors
 
 _SINGLE = np.zeros((1, 5), dtype=np.intp)
-_VECTORS = ("y", "weights", "frequencies", "offset")
+VECTORS = ("y", "weights", "frequencies", "offset")
+
+
+class NoObservations(ValueError):
+    """No rows are left."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +45,7 @@ class RegressionData:
         design, *sources = self.sources[fit]
         y, weights, frequencies, offset = (
             None if (values := getattr(self, name)) is None else values[source : source + 1]
-            for name, source in zip(_VECTORS, sources, strict=True)
+            for name, source in zip(VECTORS, sources, strict=True)
         )
         return replace(
             self,
@@ -85,15 +89,17 @@ def prepare(
     family: Family,
     nan_policy: str,
     workers: int | None,
+    may_stream: bool = False,
 ) -> RegressionData:
     """Check and align the arguments of a fit.
 
     X is not searched for NaN under "raise": that would cost a pass, and one spoils any Gram matrix.
-    A fit that meets trouble calls ``predictors.require_finite()``.
+    A fit that meets trouble calls ``predictors.require_finite()``. With `may_stream`, an X that is
+    too large to load stays where it is.
     """
     threads.check_workers(workers)
     omit = checks.option("nan_policy", nan_policy, ("raise", "omit")) == "omit"
-    given = dict(zip(_VECTORS, (y, weights, frequencies, offset), strict=True))
+    given = dict(zip(VECTORS, (y, weights, frequencies, offset), strict=True))
     formula = kept = None
     if isinstance(X, str):
         from estimand.regression.formula import read
@@ -104,6 +110,11 @@ def prepare(
         intercept = formula.intercept
     elif y is None or frame is not None:
         raise TypeError("give either X and y, or a formula and data=")
+    if may_stream and (chunks.is_dask(X) or chunks.is_large_map(X)):
+        from estimand.regression.chunked import needs_chunks, prepare_chunks
+
+        if needs_chunks(X, given, omit):
+            return prepare_chunks(X, given, intercept, family, nan_policy, workers)
     predictors = Predictors(X)
     vectors, masks = {}, [predictors.mask]
     for name, values in given.items():
@@ -126,7 +137,7 @@ def prepare(
             kept = np.ones(len(dropped), dtype=bool) if kept is None else kept
             kept[kept] = ~dropped
     if predictors.n_rows == 0:
-        raise ValueError("there are no observations")
+        raise NoObservations("there are no observations")
 
     encoding = predictors.encoding(bool(intercept))
     if formula is not None:
@@ -138,7 +149,7 @@ def prepare(
     sources = _SINGLE
     if batch_shape:
         shapes = [predictors.batch_shape]
-        shapes += [vectors[name].shape[:-1] if name in vectors else () for name in _VECTORS]
+        shapes += [vectors[name].shape[:-1] if name in vectors else () for name in VECTORS]
         sources = np.empty((*batch_shape, 5), dtype=np.intp)
         for column, shape in enumerate(shapes):
             sources[..., column] = np.arange(math.prod(shape)).reshape(shape)

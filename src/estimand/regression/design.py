@@ -59,6 +59,8 @@ class Design:
     products are those of the first design in the batch; `pick` gives another.
     """
 
+    is_chunked = False
+
     def __init__(
         self,
         n_rows: int,

@@ -111,6 +111,7 @@ def glm(
         family=family,
         nan_policy=nan_policy,
         workers=workers,
+        may_stream=True,
     )
     matrix = None if penalty is None else penalty_matrix(penalty, given)
     model = Model(given, family, link, matrix, progress)

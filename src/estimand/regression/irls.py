@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
@@ -13,7 +14,11 @@ from estimand.families.base import RowTerms
 from estimand.families.links import LINKS
 from estimand.regression import _irls
 from estimand.regression.data import RegressionData
+from estimand.regression.deferred import deferred
 from estimand.regression.design import WORK_PER_TASK, Design
+
+if TYPE_CHECKING:
+    from estimand.regression.chunked import ChunkedDesign
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,20 +40,34 @@ class Model:
             self.family.kernel(),
             self.link.kernel(),
             self.link == LINKS.get(self.family.canonical_link or ""),
-            data.y,
-            data.weights,
-            data.frequencies,
-            data.offset,
+            np.asarray(data.y),
+            _loaded(data.weights),
+            _loaded(data.frequencies),
+            _loaded(data.offset),
             data.sources,
         )
 
     def fitter(self, design: Design, active: Flags, penalty: Floats | None) -> _irls.Fitter:
+        if design.is_chunked:
+            return self._remote_fitter(cast("ChunkedDesign", design), active, penalty)
+
         def run_chunks(task: Callable[[int], None], n_chunks: int) -> None:
             threads.run(task, range(n_chunks), design.workers, "IRLS" if self.progress else None)
 
         return _irls.Fitter(
             self.likelihood(design), active.view(np.uint8), penalty, design.n_chunks, run_chunks
         )
+
+    def _remote_fitter(
+        self, design: "ChunkedDesign", active: Flags, penalty: Floats | None
+    ) -> _irls.Fitter:
+        def sum_elsewhere(request: tuple[Any, ...]) -> Floats:
+            return design.sum_over(self.data, partial(_sum_chunk, self.family, self.link, request))
+
+        sample = design.sampled(self.data)
+        fitter = replace(self, data=sample).fitter(sample.design, active, penalty)
+        fitter.stand_for(sum_elsewhere, design.n_rows / sample.design.n_rows)
+        return fitter
 
     def row_terms(self, eta: Floats) -> RowTerms:
         """For the first fit. Rows that do not count, or lie at infinity, contribute nothing."""
@@ -57,6 +76,16 @@ class Model:
         for term in terms[1:]:
             term[idle] = 0
         return terms
+
+
+def _loaded(vectors: Floats | None) -> Floats | None:
+    return None if vectors is None else np.asarray(vectors)
+
+
+def _sum_chunk(
+    family: Family, link: Link, request: tuple[Any, ...], data: RegressionData
+) -> Floats:
+    return Model(data, family, link).likelihood(data.design).answer(*request)
 
 
 class Run(NamedTuple):
@@ -87,7 +116,7 @@ def run_irls(
         np.zeros((n_fits, size)) if choose_centre else design.centre[None],
         np.empty((n_fits, size)),
         np.empty((n_fits, size, size)),
-        np.empty((n_fits, design.n_rows)),
+        np.empty((n_fits, 0 if design.is_chunked else design.n_rows)),
         np.empty(n_fits, dtype=_irls.TOTALS),
         np.empty(n_fits, dtype=np.int8),
     )
@@ -113,6 +142,11 @@ def run_irls(
     else:
         tasks = threads.split(n_fits, WORK_PER_TASK // (5 * design.work + size**3 + 20_000))
         threads.run(fit, tasks, design.workers, "fits" if model.progress else None)
+    if design.is_chunked:
+        # Refinement may yet improve the coefficients, in place.
+        centred = design.with_columns(design.blocks, run.centres[0])
+        predictor = partial(model.data.linear_predictor, centred, run.coefs[0])
+        return run._replace(fitted=deferred(lambda: model.link.inverse(predictor())))
     return run
 
 

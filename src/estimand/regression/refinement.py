@@ -1,18 +1,32 @@
 """Iterative refinement of least squares, to the accuracy that the stored data allow."""
 
+from functools import partial
+from typing import TYPE_CHECKING, cast
+
 import numpy as np
 
 from estimand._core import threads
 from estimand._core.typing import Floats
+from estimand.families import Family, Link
 from estimand.regression._refinement import sum_residuals
+from estimand.regression.data import RegressionData
 from estimand.regression.design import WORK_PER_TASK
 from estimand.regression.estimate import Estimate, Status
 from estimand.regression.irls import Model
 from estimand.regression.solving import Solution
 
+if TYPE_CHECKING:
+    from estimand.regression.chunked import ChunkedDesign
+
 
 def _residual_sums(model: Model, centres: Floats, coefs: Floats, fitted: Floats) -> Floats:
     design = model.data.design
+    if design.is_chunked:
+        task = partial(_chunk_sums, model.family, model.link, centres, coefs)
+        sums = cast("ChunkedDesign", design).sum_over(model.data, task)
+        # The last two are the parts of the intercept, which do not depend on the rows.
+        sums[:, -2:] = task(cast("ChunkedDesign", design).sampled(model.data))[:, -2:]
+        return sums
     likelihood, chunks = model.likelihood(design), design.chunks
     out = np.zeros((len(chunks), len(coefs), design.size + 3))
     groups = threads.split(len(coefs), WORK_PER_TASK // (design.work + 5000))
@@ -31,12 +45,19 @@ def _residual_sums(model: Model, centres: Floats, coefs: Floats, fitted: Floats)
     return np.asarray(out[0])
 
 
+def _chunk_sums(
+    family: Family, link: Link, centres: Floats, coefs: Floats, data: RegressionData
+) -> Floats:
+    fitted = np.empty((1, data.design.n_rows))
+    return _residual_sums(Model(data, family, link), centres, coefs, fitted)
+
+
 def refine(model: Model, solution: Solution) -> Floats:
     """Finish the fitted values and sums of squares in place, and return the raw coefficients."""
     estimates, fitted, totals = solution
     # The careful path's fits were verified in their own basis, and keep what they have.
     special = list(estimates.special)
-    kept = fitted[special], totals[special]
+    kept = (fitted[special], totals[special]) if special else None
     for _ in range(4):
         sums = _residual_sums(model, estimates.centres, estimates.coefs, fitted)
         gradients, squares = sums[:, :-3], sums[:, -3]
@@ -48,7 +69,7 @@ def refine(model: Model, solution: Solution) -> Floats:
             break
     raw[:, 0] = sums[:, -2] + (sums[:, -1] + (steps[:, 0] - np.vecdot(estimates.centres, steps)))
     totals["deviance"] = totals["pearson"] = np.maximum(squares - decrements, 0)
-    if special:
+    if kept:
         fitted[special], totals[special] = kept
         for fit in special:
             raw[fit] = _refine_raw(model.pick(fit), estimates.special[fit])

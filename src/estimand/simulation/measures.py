@@ -99,7 +99,8 @@ def assess(
     for quantity in among:
         targets = _target(truth, quantity)
         for index in np.ndindex(quantity.arrays[0].shape[2:]):
-            rows = np.array([array[setting, :, *index] for array in quantity.arrays], dtype=float)
+            place: Any = (setting, slice(None), *index)
+            rows = np.array([array[place] for array in quantity.arrays], dtype=float)
             rows = rows[:, ~np.isnan(rows).any(axis=0)]
             target = None if targets is None else float(targets[index])
             if target != target and rows.size:
