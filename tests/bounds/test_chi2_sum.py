@@ -81,3 +81,17 @@ def test_edges(rng):
     assert stats.ks_1samp(law.rvs(3000, rng), law.cdf).pvalue > 0.001
     with pytest.raises(ValueError, match=r"weights\[1\] is inf"):
         es.weighted_chi2([1, np.inf])
+
+
+@pytest.mark.parametrize("other", [0.999, 0.3, 1e-5, -1e-5, -1, -300])
+def test_single_degrees_of_freedom_far_in_the_tail(other):
+    law = es.weighted_chi2([1, other])
+    for level in (1e-2, 1e-12):
+        t = law.isf(level)
+
+        def given(z, t=t):
+            return mpmath.npdf(z) * mpmath.erfc(mpmath.sqrt(max(t - other * z * z, 0) / 2)) / 1e-12
+
+        kink = [np.sqrt(t / other)] if 0 < t / other < 400 else []
+        exact = 2e-12 * mpmath.quad(given, sorted([0, 0.1, 0.5, 2, 5, 9, 20, *kink]))
+        assert_allclose([law.sf(t), level], float(exact), rtol=1e-8)

@@ -1,6 +1,7 @@
 """Inference that holds at every sample size, information bounds, and quadratic forms."""
 
 from estimand.bounds.chi2_sum import WeightedChi2, weighted_chi2
+from estimand.bounds.constrained import ConstrainedForm, constrained_form, sup_norm_median
 from estimand.bounds.deviation import (
     chebyshev_bound,
     chebyshev_sample_size,
@@ -23,15 +24,25 @@ from estimand.bounds.likelihood_sets import (
     finite_sample_interval,
     finite_sample_pvalue,
 )
+from estimand.bounds.noise import Bernstein, ErrorLaw, SubExponential
+from estimand.bounds.quadratic import QuadraticForm, least_squares_form, quadratic_form, score_form
+from estimand.bounds.tails import GaussianZone
 
 __all__ = [
+    "Bernstein",
     "ChapmanRobbinsBound",
+    "ConstrainedForm",
+    "ErrorLaw",
+    "GaussianZone",
     "InformationBound",
+    "QuadraticForm",
+    "SubExponential",
     "WeightedChi2",
     "chapman_robbins",
     "chebyshev_bound",
     "chebyshev_sample_size",
     "concentration_interval",
+    "constrained_form",
     "covariance_bound",
     "cramer_rao",
     "critical_excess",
@@ -42,5 +53,9 @@ __all__ = [
     "finite_sample_interval",
     "finite_sample_pvalue",
     "gaussian_error_moment",
+    "least_squares_form",
+    "quadratic_form",
+    "score_form",
+    "sup_norm_median",
     "weighted_chi2",
 ]

@@ -37,6 +37,12 @@ class WeightedChi2:
         """The standard deviation."""
         return float(np.sqrt(self.var()))
 
+    def mgf(self, t: Data) -> Values:
+        """The mean of exp(t Q); infinite where it does not exist."""
+        rates = 2 * checks.floats("t", t)[..., None] * self.weights
+        with np.errstate(divide="ignore", over="ignore"):
+            return np.exp(-(np.log1p(-np.minimum(rates, 1)) * self.df).sum(axis=-1) / 2)
+
     def support(self) -> tuple[float, float]:
         """The ends of the range."""
         return (
@@ -125,7 +131,7 @@ def weighted_chi2(weights: Data, df: Data = 1, *, workers: int | None = None) ->
     Returns
     -------
     WeightedChi2
-        It has `cdf`, `sf`, `logcdf`, `logsf`, `ppf`, `isf`, `mean`, `var` and `rvs`.
+        It has `cdf`, `sf`, `logcdf`, `logsf`, `ppf`, `isf`, `mean`, `var`, `mgf` and `rvs`.
 
     Examples
     --------

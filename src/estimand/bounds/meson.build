@@ -1,2 +1,2 @@
-scalar_kernels += ['bounds/_chi2_sum']
+scalar_kernels += ['bounds/_chernoff', 'bounds/_chi2_sum']
 vector_kernels += ['bounds/_level_sets']
