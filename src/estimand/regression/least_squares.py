@@ -176,7 +176,7 @@ def lm(
         nan_policy=nan_policy,
         workers=workers,
     )
-    lower = None if covariance is None else _covariance_factor(covariance, given)
+    lower = None if covariance is None else noise_factor(covariance, given)
     model = Model(given if lower is None else _whitened(given, lower), family, link, None, progress)
     solution = solve(model, linear=True)
     raw_coefs, unwhitened = refine(model, solution), None
@@ -194,7 +194,8 @@ def lm(
     )
 
 
-def _covariance_factor(covariance: Data, data: RegressionData) -> Floats:
+def noise_factor(covariance: Data, data: RegressionData) -> Floats:
+    """The lower Cholesky factor of the covariance of the rows that were kept."""
     if data.weights is not None or data.frequencies is not None:
         raise ValueError("covariance does not combine with weights, frequencies or a batch's gaps")
     matrix = checks.floats("covariance", covariance)

@@ -1,2 +1,3 @@
 scalar_kernels += ['regression/_newton']
 vector_kernels += ['regression/_design', 'regression/_irls', 'regression/_products', 'regression/_refinement', 'regression/_simplex']
+vector_kernels += ['regression/linear/_leave_one_out']

@@ -1,0 +1,1 @@
+"""Linear-model theory: shrinkage, inverse problems, wrong models, nuisance parameters."""
