@@ -3,6 +3,7 @@ import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose
 from scipy import optimize, stats
+from scipy.linalg import circulant
 from scipy.sparse.linalg import LinearOperator
 
 import estimand as es
@@ -168,7 +169,7 @@ def test_risk_estimates_are_unbiased(rng, loss, penalty):
     assert abs(losses.mean() - risk.total[1]) < 4 * stats.sem(losses)
 
 
-@pytest.mark.parametrize("filter", [Tikhonov(), Cutoff()], ids=repr)
+@pytest.mark.parametrize("filter", [Tikhonov(), Cutoff(), Taper()], ids=repr)
 @pytest.mark.parametrize("sigma", [None, 0.05])
 @pytest.mark.parametrize("severe", [False, True])
 def test_default_tuning_is_near_the_oracle(rng, filter, sigma, severe):
@@ -209,6 +210,14 @@ def test_operators_need_only_products(rng):
         )
         for loss in ("estimation", "prediction"):
             assert_allclose(fit.risk(truth, loss=loss), expected.risk(truth, loss=loss))
+
+
+@pytest.mark.parametrize(("n", "rank"), [(64, 3), (64, 9), (200, 5)])
+@pytest.mark.parametrize("unit", [1, 1e-30])
+def test_repeated_singular_values_are_all_found(n, rank, unit):
+    kernel = unit * np.exp(-(np.minimum(np.arange(n), n - np.arange(n)) ** 2) / 4)
+    found = inverse_problem(circulant(kernel), rank=rank).eigenvalues
+    assert_allclose(found, np.sort(np.abs(np.fft.fft(kernel)) ** 2)[::-1][:rank])
 
 
 def test_a_single_precision_operator():

@@ -1,10 +1,12 @@
 """Factorisations that take the fast way through a Gram matrix only where it costs no accuracy."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 from scipy.linalg import lapack
 
+from estimand._core import threads
 from estimand._core.errors import ConvergenceError
 from estimand._core.typing import Floats
 
@@ -14,6 +16,11 @@ WELL_CONDITIONED = 1e-6
 ALIASED = 1e-14
 # Columns whose sizes differ by more than this need Jacobi's method for their small singular values.
 _GRADED = 1e5
+
+
+def lapack_threads(size: int) -> AbstractContextManager[None]:
+    """Threads gain a decomposition of moderate size little, and cost it dearly on a busy host."""
+    return threads.serial_blas if 32 < size <= 1500 else nullcontext()
 
 
 def safe(values: Floats) -> Floats:

@@ -193,11 +193,13 @@ class Problem:
                 rows.require_unchanged()
             reduced, y = self._reduced_rows, rows.y
         else:
-            root, y = self._compressed()
-            reduced = self._reduce(root)
-        basis, residual = reduced.basis, reduced.residual
+            with algebra.lapack_threads(rows.size):
+                root, y = self._compressed()
+                reduced = self._reduce(root)
+        basis, residual, gram = reduced.basis, reduced.residual, reduced.gram
         most = min(len(basis) - basis.shape[1], residual.shape[1])
-        left, values, right = algebra.singular(residual, reduced.gram, most, reduced.magnitudes)
+        with algebra.lapack_threads(len(gram)):
+            left, values, right = algebra.singular(residual, gram, most, reduced.magnitudes)
         free = y @ basis
         scores = np.hstack([free, (y - free @ basis.T) @ left])
         totals = np.vecdot(rows.y, rows.y)

@@ -1,15 +1,12 @@
 """Ridge regression, and the ways to make a spectrum."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-import scipy.sparse
-from scipy.sparse.linalg import ArpackError, LinearOperator, aslinearoperator, svds
+from scipy.sparse.linalg import LinearOperator
 
 from estimand._core import checks
-from estimand._core.errors import ConvergenceError
-from estimand._core.typing import Data, Floats
+from estimand._core.typing import Data
 from estimand.families.samples import positive
 from estimand.regression.data import RegressionData
 from estimand.regression.linear.filters import Tikhonov
@@ -19,10 +16,8 @@ from estimand.regression.linear.risk import CRITERIA
 from estimand.regression.linear.rows import Rows, read, require_moderate, shares_design
 from estimand.regression.linear.shrinkage_fit import ShrinkageFit, apply_filter
 from estimand.regression.linear.spectral import Spectrum
+from estimand.regression.linear.subspaces import on_basis
 from estimand.regression.losses import checked_scale
-from estimand.regression.penalties import dense_floats
-
-_NEEDS_TRANSPOSE = "rank needs the transpose too; pass a LinearOperator with rmatvec"
 
 
 def ridge(
@@ -153,25 +148,6 @@ def spectrum(
     return _factorised(problem, sigma, y is not None or isinstance(X, str))
 
 
-def _leading_directions(operator: Any, rank: int) -> Floats:
-    if rank >= min(operator.shape):
-        raise ValueError(
-            f"rank must be less than {min(operator.shape)}, the smaller side of the operator; for "
-            "the whole spectrum pass a matrix, or the identity as the basis"
-        )
-    # The start is fixed, so that the result is too, and irregular, so that no direction is missed.
-    start = np.random.default_rng(0).standard_normal(min(operator.shape))
-    # Otherwise an operator in single precision would get vectors that are no more precise.
-    products = aslinearoperator(operator)
-    double = LinearOperator(products.shape, products.matvec, products.rmatvec, dtype=np.float64)
-    try:
-        return np.asarray(svds(double, rank, v0=start)[2][::-1].T)
-    except NotImplementedError:
-        raise TypeError(_NEEDS_TRANSPOSE) from None
-    except ArpackError as error:
-        raise ConvergenceError(f"the leading singular vectors were not found: {error}") from None
-
-
 def inverse_problem(
     operator: Data,
     y: Data = None,
@@ -221,7 +197,7 @@ def inverse_problem(
     if basis is not None or rank is not None:
         if rank is not None and np.ndim(penalty):
             raise ValueError("with rank, penalty must be a number; otherwise give a basis")
-        operator, columns, design = _on_basis(operator, basis, rank)
+        operator, columns, design = on_basis(operator, basis, rank)
     elif callable(operator):
         raise TypeError(
             "an operator that is known by its products needs basis= or rank=; "
@@ -232,36 +208,6 @@ def inverse_problem(
     problem = Problem(_one_design(given, covariance, progress), penalty, columns)
     problem.operator = None if columns is None else operator
     return replace(_factorised(problem, sigma, y is not None), _is_inverse=True)
-
-
-def _on_basis(operator: Any, basis: Data, rank: int | None) -> tuple[Any, Floats, Floats]:
-    """Something with products, the basis, and its image."""
-    function = operator if callable(operator) and not isinstance(operator, LinearOperator) else None
-    if not (callable(operator) or scipy.sparse.issparse(operator)):
-        operator = checks.floats("operator", operator)
-        checks.finite("operator", operator)
-    if function is None and operator.ndim != 2:
-        raise ValueError(f"operator must be a matrix, but has shape {operator.shape}")
-    if basis is None and function is not None:
-        raise TypeError(_NEEDS_TRANSPOSE)
-    if basis is None:
-        basis = _leading_directions(operator, checks.count("rank", rank))
-    columns = dense_floats("basis", basis).copy()
-    columns = columns[:, None] if columns.ndim == 1 else columns
-    checks.finite("basis", columns)
-    if columns.ndim != 2 or not columns.size or not (function or len(columns) == operator.shape[1]):
-        raise ValueError(
-            f"basis has shape {columns.shape}, but needs a row for each column of the operator"
-        )
-    if function is None:
-        image = operator @ columns
-    else:
-        image = np.column_stack([np.ravel(function(column.copy())) for column in columns.T])
-        shape = (len(image), len(columns))
-        operator = LinearOperator(shape, lambda v: function(np.array(v).ravel()), dtype=np.float64)
-    image = checks.floats("the operator's image", image)
-    checks.finite("the operator's image", image)
-    return operator, columns, image
 
 
 def sequence_model(

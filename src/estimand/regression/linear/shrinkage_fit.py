@@ -101,6 +101,12 @@ def apply_filter(problem: Problem, filter: Filter, criterion: str, sigma: float 
     if variance is None and criterion == "guarded":
         variance = apply_filter(problem, Tikhonov(), "gcv", None).own_variances()[:, None]
     scores = risk.criterion_scores(problem, filter, grid, criterion, variance)
+    if criterion == "guarded" and not isinstance(filter, Tikhonov):
+        # The fitted values hardly notice weak directions, so keeping them may score well.
+        pilot = apply_filter(problem, Tikhonov(), criterion, sigma).shrinkage[0]
+        lengths = problem.squared_lengths
+        noise = risk.along(problem, filter, grid, lambda weights, _: weights**2 @ lengths)
+        scores[noise > np.maximum(4 * pilot**2 @ lengths, noise.min())[:, None]] = np.inf
     if len(grid) > 1 and np.isinf(scores).all(axis=1).any():
         raise ValueError(
             f"criterion {criterion!r} is undefined at every {filter.parameter_name}: "

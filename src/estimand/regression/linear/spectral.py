@@ -97,7 +97,8 @@ class Spectrum:
             The mean squared leave-one-out error, its generalized form, or an unbiased estimate of
             a `risk`. Where the eigenvalues fall fast all of these now and then shrink far too
             little, "estimation_risk" most of all. "guarded" is "prediction_risk" with twice the
-            charge for each effective dimension, and is the default for an `inverse_problem`.
+            charge for each effective dimension, among the fits with at most four times the variance
+            of the Tikhonov fit that it chooses. It is the default for an `inverse_problem`.
             Elsewhere the default is "prediction_risk" if sigma is known, and otherwise "gcv".
 
         Returns
