@@ -95,3 +95,14 @@ def test_single_degrees_of_freedom_far_in_the_tail(other):
         kink = [np.sqrt(t / other)] if 0 < t / other < 400 else []
         exact = 2e-12 * mpmath.quad(given, sorted([0, 0.1, 0.5, 2, 5, 9, 20, *kink]))
         assert_allclose([law.sf(t), level], float(exact), rtol=1e-8)
+
+
+@pytest.mark.parametrize("size", [5, 3000])
+@pytest.mark.parametrize("negative", [0, 0.5])
+def test_many_nearly_equal_weights(size, negative):
+    """Their product winds about 0 many times, while a merged term takes one logarithm."""
+    signs = np.where(np.arange(size) < negative * size, -0.7, 1)
+    law, merged = es.weighted_chi2(signs * (1 + 1e-15 * np.arange(size))), es.weighted_chi2(signs)
+    assert len(law.weights) == size
+    assert_allclose(law.sf(merged.isf(TAILS)), TAILS, rtol=1e-8)
+    assert_allclose(law.cdf(merged.ppf(TAILS)), TAILS, rtol=1e-8)

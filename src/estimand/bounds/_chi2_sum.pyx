@@ -64,22 +64,47 @@ cdef double saddle(Law* q, double t, double top) noexcept nogil:
     return s
 
 
+cdef inline void add_factors(
+    Law* q, double x, double y, double* modulus, double* phase
+) noexcept nogil:
+    """Add the logs of (1 - rates (x + i y)) ** (-h / 2), as a log modulus and a phase.
+
+    Factors with h = 1 or 2 are multiplied together and share one logarithm, for which the turns of
+    their product about 0 are counted.
+    """
+    cdef double re, im, size, before, real = 1, imaginary = 0
+    cdef Py_ssize_t j, turns = 0
+    for j in range(q.size):
+        re, im = q.rates[j] * x, q.rates[j] * y
+        if q.h[j] != 1 and q.h[j] != 2:
+            modulus[0] -= q.h[j] / 4 * log1p(re * (re - 2) + im * im)
+            phase[0] += q.h[j] / 2 * atan2(im, 1 - re)
+            continue
+        for _ in range(<int>q.h[j]):
+            before = imaginary
+            real, imaginary = real * (1 - re) - before * im, real * im + before * (1 - re) + 0.0
+            if (before < 0) != (imaginary < 0) and (before < 0) == (im < 0):
+                turns += -1 if im < 0 else 1
+            size = fabs(real) + fabs(imaginary)
+            if not 1e-100 < size < 1e100:
+                real, imaginary = real / size, imaginary / size
+                modulus[0] -= log(size) / 2
+    modulus[0] -= log(real * real + imaginary * imaginary) / 4
+    phase[0] += atan2(imaginary, real) / 2 + M_PI * turns
+
+
 cdef bint add_nodes(
     Law* q, double drift, double width, double bend, double first, double spacing, double* sums
 ) noexcept nogil:
     """Add the terms of the tail and of the density at first, first + spacing, ... on the contour
     s / saddle = 1 + width (bend (cosh u - 1) + i sinh u). False if the integrand climbs on it."""
-    cdef double u = first, grown, sinh, cosh, x, y, modulus, phase, re, im, real, imaginary
-    cdef Py_ssize_t j
+    cdef double u = first, grown, sinh, cosh, x, y, modulus, phase, real, imaginary
     while u < 340:
         grown = exp(u)
         sinh, cosh = (grown - 1 / grown) / 2, (grown + 1 / grown) / 2
         x, y = width * bend * (cosh - 1), width * sinh
         modulus, phase = -drift * x, -drift * y
-        for j in range(q.size):
-            re, im = q.rates[j] * x, q.rates[j] * y
-            modulus -= q.h[j] / 4 * log1p(re * (re - 2) + im * im)
-            phase += q.h[j] / 2 * atan2(im, 1 - re)
+        add_factors(q, x, y, &modulus, &phase)
         if not modulus < 2 + log1p(y):
             return False
         modulus = exp(modulus)

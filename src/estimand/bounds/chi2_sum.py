@@ -59,7 +59,7 @@ class WeightedChi2:
         def task(part: slice) -> None:
             _chi2_sum.evaluate(weights, self.df, sign, inverse, flat[part], out[part])
 
-        size = (200 if inverse else 1000) // (3 + len(weights))
+        size = (1000 if inverse else 5000) // (20 + len(weights) + 4 * int((self.df > 2).sum()))
         threads.run(task, threads.split(len(flat), size), self._workers, "chi-square")
         if (np.isnan(out) > np.isnan(flat)).any():
             raise ConvergenceError(f"the inversion integral did not converge for df = {self.df}")

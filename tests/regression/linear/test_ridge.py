@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.linalg import hilbert
 from scipy.sparse.linalg import aslinearoperator
 
 import estimand as es
@@ -300,9 +301,11 @@ def test_what_an_operator_refuses(rng):
     operator, y[3] = aslinearoperator(X), np.nan
     fit = es.ridge(operator, y, 1, nan_policy="omit")
     assert_allclose(fit.coef, direct(np.delete(X, 3, 0), np.delete(y, 3), 1))
+    tall = es.ridge(aslinearoperator(X.T), X[0], 1)
+    assert_allclose(tall.coef, direct(X.T, X[0], 1), atol=1e-8)
     with pytest.raises(ValueError, match="needs the spectrum"):
         _ = fit.edf
     with pytest.raises(ValueError, match="takes one lam"):
         es.ridge(operator, y, LAMS)
     with pytest.raises(es.ConvergenceError, match="raise it"):
-        es.ridge(operator, y, 1e-30, nan_policy="omit")
+        es.ridge(aslinearoperator(hilbert(30)), np.arange(30) % 2, 1e-30)

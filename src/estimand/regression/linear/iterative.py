@@ -18,31 +18,45 @@ def conjugate_gradients(
     """For each row of y, any intercept and the coefficients, under a positive diagonal penalty.
 
     In the coordinates of the penalty no eigenvalue is under 1, so the residual of the normal
-    equations bounds the error. The result is None unless that proves nine digits.
+    equations, or of their dual, bounds the error. The result is None without nine proven digits.
     """
-    scale, shares, transposed = penalty**-0.5, weights / weights.sum(), X.T
+    scale, root, shares = penalty**-0.5, np.sqrt(weights), weights / weights.sum()
+    transposed, dual = X.T, len(root) < len(scale)
 
-    def gradient(values: Floats) -> Floats:
-        centred = values - shares @ values if intercept else values
-        return np.asarray(scale * (transposed @ (weights * centred)))
+    def whitened(values: Floats) -> Floats:
+        return np.asarray(root * (values - shares @ values if intercept else values))
 
-    def normal(t: Floats) -> Floats:
-        product = gradient(X @ (scale * t))
-        product += t
-        return product
+    def backward(values: Floats) -> Floats:
+        weighted = root * values
+        if intercept:
+            weighted -= shares * weighted.sum()
+        return np.asarray(scale * (transposed @ weighted))
 
-    system, rows = LinearOperator((len(scale),) * 2, normal, dtype=np.float64), []
+    def normal(v: Floats) -> Floats:
+        if dual:
+            return whitened(X @ (scale * backward(v))) + v
+        return backward(whitened(X @ (scale * v))) + v
+
+    size = min(len(root), len(scale))
+    system, rows = LinearOperator((size, size), normal, dtype=np.float64), []
     with threads.serial_blas:
         for response in y:
-            wanted = gradient(response)
-            if not np.isfinite(size := np.linalg.norm(wanted)):
-                raise ValueError("the products with X are not finite")
-            wanted /= size or 1
-            # The solution is no shorter than the first step.
-            tolerance = max(0.9 * _ACCURACY / max(float(wanted @ normal(wanted)), 1), 1e-16)
-            t = cg(system, wanted, rtol=0, atol=tolerance, maxiter=_MOST_STEPS)[0]
-            if not np.linalg.norm(wanted - normal(t)) <= _ACCURACY * np.linalg.norm(t):
+            wanted = whitened(response) if dual else backward(whitened(response))
+            unit = float(np.linalg.norm(wanted)) or 1
+            solution, wanted, tolerance = np.zeros(size), wanted / unit, _ACCURACY / 100
+            for _ in range(2):
+                solution = cg(
+                    system, wanted, solution, rtol=0, atol=tolerance, maxiter=_MOST_STEPS
+                )[0]
+                t = backward(solution) if dual else solution
+                residual = wanted - (whitened(X @ (scale * t)) + solution if dual else normal(t))
+                if not np.isfinite(error := np.linalg.norm(residual)):
+                    raise ValueError("the products with X are not finite")
+                if error <= (allowed := _ACCURACY * float(np.linalg.norm(t))):
+                    break
+                tolerance = max(allowed / 2, 1e-16)
+            else:
                 return None
-            coef = size * scale * t
+            coef = unit * scale * t
             rows.append(np.append(shares @ (response - X @ coef), coef) if intercept else coef)
     return np.array(rows)
