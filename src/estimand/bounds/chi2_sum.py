@@ -37,6 +37,12 @@ class WeightedChi2:
         """The standard deviation."""
         return float(np.sqrt(self.var()))
 
+    def mgf(self, t: Data) -> Values:
+        """The mean of exp(t Q); infinite where it does not exist."""
+        rates = 2 * checks.floats("t", t)[..., None] * self.weights
+        with np.errstate(divide="ignore", over="ignore"):
+            return np.exp(-(np.log1p(-np.minimum(rates, 1)) * self.df).sum(axis=-1) / 2)
+
     def support(self) -> tuple[float, float]:
         """The ends of the range."""
         return (
@@ -53,7 +59,7 @@ class WeightedChi2:
         def task(part: slice) -> None:
             _chi2_sum.evaluate(weights, self.df, sign, inverse, flat[part], out[part])
 
-        size = (200 if inverse else 1000) // (3 + len(weights))
+        size = (1000 if inverse else 5000) // (20 + len(weights) + 4 * int((self.df > 2).sum()))
         threads.run(task, threads.split(len(flat), size), self._workers, "chi-square")
         if (np.isnan(out) > np.isnan(flat)).any():
             raise ConvergenceError(f"the inversion integral did not converge for df = {self.df}")
@@ -125,7 +131,7 @@ def weighted_chi2(weights: Data, df: Data = 1, *, workers: int | None = None) ->
     Returns
     -------
     WeightedChi2
-        It has `cdf`, `sf`, `logcdf`, `logsf`, `ppf`, `isf`, `mean`, `var` and `rvs`.
+        It has `cdf`, `sf`, `logcdf`, `logsf`, `ppf`, `isf`, `mean`, `var`, `mgf` and `rvs`.
 
     Examples
     --------
