@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from estimand.bounds import finite_sample_interval, weighted_chi2
     from estimand.empirical import ecdf, order_statistics, quantile
     from estimand.estimation import gaussian_mixture
-    from estimand.regression import glm, lm, nonlinear_least_squares, quantile_regression
+    from estimand.regression import glm, lm, nonlinear_least_squares, quantile_regression, ridge
     from estimand.resampling import bootstrap, jackknife, monte_carlo_test, permutation_test
     from estimand.sampling import accept_reject, ess, metropolis_hastings, rhat
     from estimand.simulation import simulate
@@ -63,6 +63,7 @@ __all__ = [
     "regression_spline",
     "resampling",
     "rhat",
+    "ridge",
     "sampling",
     "show_config",
     "simulate",
@@ -80,7 +81,7 @@ _SUBJECTS = {
     "estimation": ["gaussian_mixture"],
     "families": [],
     "hypotests": [],
-    "regression": ["glm", "lm", "nonlinear_least_squares", "quantile_regression"],
+    "regression": ["glm", "lm", "nonlinear_least_squares", "quantile_regression", "ridge"],
     "resampling": ["bootstrap", "jackknife", "monte_carlo_test", "permutation_test"],
     "sampling": ["accept_reject", "ess", "metropolis_hastings", "rhat"],
     "simulation": ["simulate"],

@@ -1,8 +1,8 @@
 # Each package lists its kernels: those built once, and those that use _core/vector.h and are built
 # once for each instruction set.
 packages = [
-  '_core', 'bayes', 'bounds', 'empirical', 'estimation', 'families', 'hypotests', 'regression',
-  'resampling', 'sampling', 'simulation', 'smoothing',
+  '_core', 'bayes', 'bounds', 'empirical', 'estimation', 'families', 'hypotests', 'interop',
+  'plotting', 'regression', 'resampling', 'sampling', 'simulation', 'smoothing',
 ]
 scalar_kernels = []
 vector_kernels = []

@@ -175,6 +175,7 @@ def lm(
         family=family,
         nan_policy=nan_policy,
         workers=workers,
+        may_stream=covariance is None,
     )
     lower = None if covariance is None else noise_factor(covariance, given)
     model = Model(given if lower is None else _whitened(given, lower), family, link, None, progress)
