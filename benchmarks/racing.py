@@ -10,6 +10,12 @@ import numpy as np
 import pytest
 
 RESULTS = {}
+NOTES = {}
+
+
+def note(work, measured):
+    """Record a figure that has no peer."""
+    NOTES[work] = measured
 
 
 def peer(name):
@@ -130,3 +136,6 @@ def markdown_table():
                 f"{target}x{'' if ratio >= target else ', missed'} | "
                 f"{', '.join(_describe(*other) for other in peers[1:])} |"
             )
+    if NOTES:
+        yield from ["", "| work | measured |", "|---|---|"]
+        yield from (f"| {work} | {measured} |" for work, measured in NOTES.items())

@@ -149,3 +149,11 @@ def test_the_data_are_never_loaded_whole(source, dtype, tmp_path, rng, monkeypat
         tracemalloc.stop()
     assert peak < X.size * 8 / 2
     assert_same(found, expected)
+
+
+def test_a_pass_computes_each_chunk_once(rng):
+    calls = []
+    X = da.from_array(rng.normal(size=(3000, 2)), (1000, 2))
+    X = X.map_blocks(lambda block: calls.append(1) or block, meta=np.empty((0, 0)))
+    es.lm(X * 2, da.sin(X.sum(axis=1)))
+    assert len(calls) <= 3 * 6

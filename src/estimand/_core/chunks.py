@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from estimand._core import threads
+from estimand._core import extras, threads
 from estimand._core.typing import Data
 
 # A memory map beyond this is never copied whole.
@@ -59,11 +59,15 @@ class Chunks:
             spans = list(map(slice, [0, *stops[:-1]], stops))
         else:
             spans = threads.split(len(first), _BYTES_PER_CHUNK // (8 * max(first[0].size, 1)))
+        arrays = (first, *arrays[1:])
+        lazy = [a.rechunk((first.chunks[0], *a.shape[1:])) for a in arrays if is_dask(a)]
+        # Optimised apart, arrays with a common source would each compute it.
+        together = iter(extras.require("dask", "dask").optimize(*lazy) if lazy else ())
         columns = [
-            array.rechunk((first.chunks[0], *array.shape[1:])).to_delayed().ravel()
+            next(together).to_delayed(optimize_graph=False).ravel()
             if is_dask(array)
             else [array[span] for span in spans]
-            for array in (first, *arrays[1:])
+            for array in arrays
         ]
         return cls(list(map(list, zip(*columns, strict=True))), is_dask(first), workers), spans
 
@@ -83,8 +87,7 @@ class Chunks:
         return type(self)([self.pieces[i] for i in indices], self.lazy, self.workers)
 
     def _delayed(self, tasks: Sequence[Callable[..., Any]]) -> list[Any]:
-        import dask
-
+        dask = extras.require("dask", "dask")
         return [
             dask.delayed(functools.partial(threads.as_task, task), pure=False)(*piece)
             for task, piece in zip(tasks, self.pieces, strict=True)
@@ -94,8 +97,7 @@ class Chunks:
         """Each task's result on its own chunk's arrays."""
         if not self.lazy:
             return threads.run(lambda i: tasks[i](*self.pieces[i]), range(len(self)), self.workers)
-        import dask
-
+        dask = extras.require("dask", "dask")
         return list(dask.compute(*self._delayed(tasks)))
 
     def total(self, tasks: Sequence[Callable[..., Any]]) -> Any:
@@ -103,8 +105,7 @@ class Chunks:
         if not self.lazy:
             groups = threads.split(len(self), _FAN_IN**2)
             return _add(*(_add(*self.subset(range(len(self))[g]).map(tasks[g])) for g in groups))
-        import dask
-
+        dask = extras.require("dask", "dask")
         terms = self._delayed(tasks)
         while len(terms) > 1:
             add = dask.delayed(_add, pure=False)

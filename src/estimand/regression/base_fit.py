@@ -207,7 +207,7 @@ class RegressionFit(Coefficients):
     def _new_rows(self, X: Data, offset: Data) -> NewRows:
         return NewRows(X, offset, self._encoding, self._has_offset, self.batch_shape)
 
-    def predict(self, X: Data, offset: Data = None, *, scale: str = "response") -> Floats:
+    def predict(self, X: Data, offset: Data = None, *, scale: str = "response") -> Values:
         """The fitted value at new rows, encoded as the fit's own were.
 
         Parameters

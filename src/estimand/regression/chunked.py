@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from estimand._core import checks, chunks
+from estimand._core import checks, chunks, extras
 from estimand._core.chunks import Chunks
 from estimand._core.typing import Array, Data, Flags, Floats, Indices
 from estimand.families import Family
@@ -30,16 +30,14 @@ class _Reader:
     options: dict[str, Any]
     first_row: int
     rows: Indices | None = None
-    extras: tuple[Floats, ...] = ()
+    added: tuple[Floats, ...] = ()
     centre: Floats | None = None
 
     def read(self, X: Array, *vectors: Array) -> RegressionData:
-        given = dict(zip(self.names, vectors, strict=True))
+        given: dict[str, Any] = dict(zip(self.names, vectors, strict=True))
         data = prepare(X, **given, **self.options, workers=1)
         design = data.design if self.rows is None else data.design.take(self.rows)
-        return replace(
-            data, design=design.with_columns([*design.blocks, *self.extras], self.centre)
-        )
+        return replace(data, design=design.with_columns([*design.blocks, *self.added], self.centre))
 
     def apply(self, task: Task, arguments: Sequence[Any], *arrays: Array) -> Any:
         return task(self.read(*arrays), *arguments)
@@ -102,7 +100,7 @@ class ChunkedDesign(Design):
         readers: list[_Reader],
         lengths: Sequence[int],
         sample: _Sample,
-        extras: Sequence[Floats] = (),
+        added: Sequence[Floats] = (),
         centre: Floats | None = None,
     ) -> None:
         own = sample.data.design
@@ -110,8 +108,8 @@ class ChunkedDesign(Design):
         stops = np.cumsum(lengths, dtype=np.intp).tolist()
         self.spans = list(map(slice, [0, *stops[:-1]], stops))
         self.n_rows, self.intercept, self.indexed = int(sum(lengths)), own.intercept, None
-        self.blocks, self.workers = [np.empty((1, 0, 0)), *extras], source.workers
-        self.size = self.n_dense = own.size + sum(extra.shape[2] for extra in extras)
+        self.blocks, self.workers = [np.empty((1, 0, 0)), *added], source.workers
+        self.size = self.n_dense = own.size + sum(extra.shape[2] for extra in added)
         self.centre = np.zeros(self.size) if centre is None else centre
         self.single_precision = own.single_precision
 
@@ -122,8 +120,8 @@ class ChunkedDesign(Design):
     def _tasks(self, task: Task, vectors: Sequence[Array]) -> list[Task]:
         tasks: list[Task] = []
         for reader, span in zip(self.readers, self.spans, strict=True):
-            extras = tuple(extra[:, span] for extra in self.blocks[1:])
-            own = replace(reader, extras=extras, centre=self.centre)
+            added = tuple(extra[:, span] for extra in self.blocks[1:])
+            own = replace(reader, added=added, centre=self.centre)
             tasks.append(partial(own.apply, task, [vector[span] for vector in vectors]))
         return tasks
 
@@ -156,15 +154,15 @@ class ChunkedDesign(Design):
 
     def take(self, rows: Indices | Flags) -> Design:
         """Some rows, in increasing order, still on disk or in the cluster."""
-        wanted = np.flatnonzero(rows) if rows.dtype == bool else rows
+        wanted: Array = np.flatnonzero(rows) if rows.dtype == bool else rows
         groups = np.split(wanted, wanted.searchsorted([span.stop for span in self.spans[:-1]]))
         used, readers = [i for i, group in enumerate(groups) if len(group)], []
         for i in used:
             reader, own = self.readers[i], groups[i] - self.spans[i].start
             readers.append(replace(reader, rows=own if reader.rows is None else reader.rows[own]))
-        lengths, extras = [len(groups[i]) for i in used], [e[:, wanted] for e in self.blocks[1:]]
+        lengths, added = [len(groups[i]) for i in used], [e[:, wanted] for e in self.blocks[1:]]
         return ChunkedDesign(
-            self.source.subset(used), readers, lengths, self.sample, extras, self.centre
+            self.source.subset(used), readers, lengths, self.sample, added, self.centre
         )
 
     def to_array(self) -> Floats:
@@ -264,12 +262,11 @@ def prepare_chunks(
 
 
 def predict_lazily(predict: Task, X: Any, offset: Data) -> Any:
-    import dask.array
-
+    dask_array = extras.require("dask.array", "dask")
     X = chunks.in_whole_rows(X)
     predict(np.zeros((1, *X.shape[1:])), None if offset is None else 0)  # for any error, now
     arguments = [X, "ij"[: X.ndim]]
     if offset is not None:
-        column = dask.array.asarray(_aligned("offset", offset, X)).reshape(-1)
+        column = dask_array.asarray(_aligned("offset", offset, X)).reshape(-1)
         arguments += [column.rechunk(X.chunks[:1]), "i"]
-    return dask.array.blockwise(predict, "i", *arguments, concatenate=True, meta=np.empty(0))
+    return dask_array.blockwise(predict, "i", *arguments, concatenate=True, meta=np.empty(0))
