@@ -59,15 +59,12 @@ class Chunks:
             spans = list(map(slice, [0, *stops[:-1]], stops))
         else:
             spans = threads.split(len(first), _BYTES_PER_CHUNK // (8 * max(first[0].size, 1)))
-        arrays = (first, *arrays[1:])
-        lazy = [a.rechunk((first.chunks[0], *a.shape[1:])) for a in arrays if is_dask(a)]
         # Optimised apart, arrays with a common source would each compute it.
-        together = iter(extras.require("dask", "dask").optimize(*lazy) if lazy else ())
         columns = [
-            next(together).to_delayed(optimize_graph=False).ravel()
+            array.rechunk((first.chunks[0], *array.shape[1:])).to_delayed(len(arrays) == 1).ravel()
             if is_dask(array)
             else [array[span] for span in spans]
-            for array in arrays
+            for array in (first, *arrays[1:])
         ]
         return cls(list(map(list, zip(*columns, strict=True))), is_dask(first), workers), spans
 
