@@ -1,7 +1,7 @@
 """The interval type, the test-result type and the table printer."""
 
 import html
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -21,6 +21,8 @@ class Interval(NamedTuple):
 class TestResult:
     """The outcome of a hypothesis test. Particular tests add fields.
 
+    Like SciPy's results, it unpacks and indexes as the pair ``(statistic, pvalue)``.
+
     Attributes
     ----------
     statistic, pvalue : float or ndarray
@@ -30,6 +32,18 @@ class TestResult:
 
     statistic: Values
     pvalue: Values
+
+    def __iter__(self) -> Iterator[Values]:
+        return iter((self.statistic, self.pvalue))
+
+    def __len__(self) -> int:
+        return 2
+
+    def __getitem__(self, index: int | slice) -> Values:
+        return (self.statistic, self.pvalue)[index]
+
+    def _asdict(self) -> dict[str, Values]:
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
 
 
 @dataclass(frozen=True, repr=False, eq=False)

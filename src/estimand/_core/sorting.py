@@ -74,6 +74,33 @@ def sort(x: Array, workers: int | None) -> Floats:
     return out
 
 
+def sort_rows(rows: Array, workers: int | None) -> Floats:
+    """A float64 copy with each row sorted, and NaN last."""
+    if rows.size < _LONG:
+        out = np.array(rows, dtype=np.float64, order="C")
+        out.sort()
+        return out
+    if len(rows) == 1:
+        return sort(rows[0], workers)[None]
+    out = np.empty(rows.shape)
+
+    def task(some: slice) -> None:
+        out[some] = rows[some]
+        out[some].sort()
+
+    threads.run(task, threads.split(len(rows), (1 << 17) // rows.shape[1]), workers)
+    return out
+
+
+def sort_each(arrays: list[Floats], workers: int | None) -> list[Floats]:
+    """`sort_rows` of several arrays."""
+    sizes = [array.size for array in arrays]
+    # With a thread for each array and none to spare, cutting them up is only more work.
+    if min(sizes) > max(1 << 15, max(sizes) // 2) and threads.count_workers(workers) <= len(sizes):
+        return threads.run(lambda array: sort_rows(array, 1), arrays, workers)
+    return [sort_rows(array, workers) for array in arrays]
+
+
 def sort_with_order(x: Floats, workers: int | None) -> tuple[Floats, Indices]:
     """The sorted values of a contiguous vector without NaN, and the stable order that sorts it.
 

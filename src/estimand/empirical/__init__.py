@@ -1,5 +1,6 @@
 """The empirical distribution: quantiles, order statistics, the ECDF and densities."""
 
+from estimand.empirical.crossing import uniform_order_cdf
 from estimand.empirical.density import (
     KernelDensity,
     QuantileEstimate,
@@ -8,6 +9,7 @@ from estimand.empirical.density import (
 )
 from estimand.empirical.distribution import ECDF, ecdf
 from estimand.empirical.quantiles import order_statistics, quantile
+from estimand.empirical.ranks import rankdata
 
 __all__ = [
     "ECDF",
@@ -18,4 +20,6 @@ __all__ = [
     "order_statistics",
     "quantile",
     "quantile_estimate",
+    "rankdata",
+    "uniform_order_cdf",
 ]

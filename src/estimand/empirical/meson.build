@@ -1,1 +1,1 @@
-vector_kernels += ['empirical/_quantiles']
+vector_kernels += ['empirical/_crossing', 'empirical/_quantiles', 'empirical/_ranks']

@@ -1,1 +1,29 @@
 """Hypothesis tests, their critical values and their power."""
+
+from estimand.hypotests.distances import KstestResult, cramervonmises, ks_1samp, ks_2samp
+from estimand.hypotests.means import (
+    OneWayResult,
+    TtestResult,
+    f_oneway,
+    ttest_1samp,
+    ttest_ind,
+    ttest_rel,
+)
+from estimand.hypotests.rank_tests import RankTestResult, kruskal, mannwhitneyu, wilcoxon
+
+__all__ = [
+    "KstestResult",
+    "OneWayResult",
+    "RankTestResult",
+    "TtestResult",
+    "cramervonmises",
+    "f_oneway",
+    "kruskal",
+    "ks_1samp",
+    "ks_2samp",
+    "mannwhitneyu",
+    "ttest_1samp",
+    "ttest_ind",
+    "ttest_rel",
+    "wilcoxon",
+]

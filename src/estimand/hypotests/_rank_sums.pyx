@@ -1,0 +1,175 @@
+"""Kernels for the statistics of rank tests, and their normal and chi-square approximations.
+
+`side` is -1 for "less", 1 for "greater", and anything else for two sides.
+"""
+
+from libc.math cimport INFINITY, M_SQRT1_2, NAN, copysign, erfc, fabs, sqrt
+from libc.stdint cimport int64_t
+from scipy.special.cython_special cimport chdtrc
+
+from estimand.hypotests.merging cimport Merge, pass_run
+
+cpdef enum:
+    WILCOX = 0
+    PRATT = 1
+    ZSPLIT = 2
+
+
+cdef inline void approximate(
+    double excess, double sd, int side, double continuity, double* out
+) noexcept nogil:
+    """Write the p-value and z. A statistic that cannot vary is never extreme."""
+    cdef double z
+    if not sd > 0:
+        out[0], out[1] = 1, NAN
+    elif side == 1 or side == -1:
+        z = (excess - side * continuity) / sd
+        out[0], out[1] = 0.5 * erfc(side * z * M_SQRT1_2), z
+    else:
+        z = max(fabs(excess) - continuity, 0) / sd
+        out[0], out[1] = erfc(z * M_SQRT1_2), copysign(z, excess)
+
+
+def normal_pvalues(const double[:] excess, const double[:] sd, int side, double[:, ::1] out):
+    """Write p and z in columns 1 and 2."""
+    cdef Py_ssize_t row
+    with nogil:
+        for row in range(out.shape[0]):
+            approximate(excess[row], sd[row], side, 0, &out[row, 1])
+
+
+def rank_sums(
+    const double[:, ::1] x, const double[:, ::1] y, int side, double continuity,
+    double[:, ::1] doubled, double[:, ::1] out,
+):
+    """For sorted rows, write U, its normal p-value, z, and whether there are ties.
+
+    `doubled`, if given, gets twice the mid-ranks of the pooled sample, in order.
+    """
+    cdef Py_ssize_t row, i, j, k, m = x.shape[1], n = y.shape[1]
+    cdef int64_t twice_u
+    cdef double size = m + n, spread, t
+    cdef bint wanted = doubled is not None, tied
+    cdef Merge walk
+    with nogil:
+        for row in range(x.shape[0]):
+            walk = Merge(&x[row, 0], &y[row, 0], m, n, 0, 0)
+            twice_u, spread, tied = 0, 0, False
+            while walk.i + walk.j < m + n:
+                i, j = walk.i, walk.j
+                pass_run(&walk)
+                twice_u += (walk.i - i) * (j + walk.j)
+                t = walk.i + walk.j - i - j
+                tied |= t > 1
+                # These add up to (N^3 - sum t^3) / 3, which would cancel under heavy ties.
+                spread += t * (i + j) * (i + j + t)
+                if wanted:
+                    for k in range(i + j, walk.i + walk.j):
+                        doubled[row, k] = 2 * (i + j) + t + 1
+            out[row, 0], out[row, 3] = 0.5 * twice_u, tied
+            approximate(
+                0.5 * (twice_u - m * n), sqrt(spread / 4 * m * n / (size * (size - 1))), side,
+                continuity, &out[row, 1],
+            )
+
+
+cdef inline double rounding_error(double x, double precision) noexcept nogil:
+    """Two roundings: one as the number was read, and one in a change of units.
+
+    A whole number that its type can count up to is taken as exact.
+    """
+    cdef double error = fabs(x) * precision
+    if error <= 2:
+        return 0 if x == <double><int64_t>x else error
+    return error if error < INFINITY else 0
+
+
+def differences(
+    const double[:, ::1] x, const double[:, ::1] y, double x_precision, double y_precision,
+    double[:, ::1] out, double[:, ::1] errors,
+):
+    """Write x - y, or 0 if it is within its rounding error, and bounds on those errors."""
+    cdef Py_ssize_t row, i
+    cdef double a, b, error
+    with nogil:
+        for row in range(x.shape[0]):
+            for i in range(x.shape[1]):
+                a, b = x[row, i], y[row, i]
+                error = rounding_error(a, x_precision) + rounding_error(b, y_precision)
+                errors[row, i] = error
+                out[row, i] = a - b if fabs(a - b) > error else 0
+
+
+def signed_ranks(
+    const double[:, ::1] gaps, const double[:, ::1] errors, const double[:, ::1] ordered,
+    const Py_ssize_t[:, ::1] order, int zero_method, int side, double continuity,
+    double[:, ::1] doubled, double[:, ::1] out,
+):
+    """Write the statistic, its normal p-value, z, and twice the sum of the positive ranks.
+
+    `ordered` holds the sorted sizes of the gaps. `doubled`, if given, gets twice their mid-ranks,
+    signed, with 0 for a gap of 0.
+    """
+    cdef Py_ssize_t row, start, stop, zeros, skipped, positive, k, n = gaps.shape[1]
+    cdef double rank, plus, total, squares, reach, shared
+    cdef bint wanted = doubled is not None, rounded = errors is not None
+    with nogil:
+        for row in range(gaps.shape[0]):
+            zeros = 0
+            while zeros < n and ordered[row, zeros] == 0:
+                if wanted:
+                    doubled[row, zeros] = 0
+                zeros += 1
+            skipped = zeros if zero_method == WILCOX else 0
+            plus = total = squares = 0
+            start = zeros
+            while start < n:
+                # A run is measured from its first member, so that near ties do not chain.
+                reach = ordered[row, start] + (errors[row, order[row, start]] if rounded else 0)
+                positive, stop = gaps[row, order[row, start]] > 0, start + 1
+                while stop < n and (
+                    ordered[row, stop] - (errors[row, order[row, stop]] if rounded else 0) <= reach
+                ):
+                    positive += gaps[row, order[row, stop]] > 0
+                    stop += 1
+                rank = 0.5 * (start + stop + 1) - skipped
+                plus += positive * rank
+                total += (stop - start) * rank
+                squares += (stop - start) * rank * rank
+                if wanted:
+                    for k in range(start, stop):
+                        doubled[row, k] = copysign(2 * rank, gaps[row, order[row, k]])
+                start = stop
+            shared = 0
+            if zero_method == ZSPLIT and squares > 0:
+                squares += zeros * (zeros + 1.0) * (zeros + 1.0) / 4
+            if zero_method == ZSPLIT:
+                shared = zeros * (zeros + 1.0) / 4
+            approximate(plus - total / 2, sqrt(squares) / 2, side, continuity, &out[row, 1])
+            out[row, 3] = 2 * plus
+            if side != 1 and side != -1:
+                plus, out[row, 2] = min(plus, total - plus), -fabs(out[row, 2])
+            out[row, 0] = plus + shared
+
+
+def kruskal_wallis(const double[:, ::1] ranks, list sizes, double[:, ::1] out):
+    """Write H and its p-value, for pooled mid-ranks that lie group after group."""
+    cdef Py_ssize_t row, i, start = 0, stop, n = ranks.shape[1]
+    cdef double total, squares, gap, middle = 0.5 * (n + 1), df = len(sizes) - 1
+    out[:, :] = 0
+    for size in sizes:
+        stop = start + size
+        with nogil:
+            for row in range(ranks.shape[0]):
+                total = squares = 0
+                for i in range(start, stop):
+                    gap = ranks[row, i] - middle
+                    total += gap
+                    squares += gap * gap
+                out[row, 0] += total * total / (stop - start)
+                out[row, 1] += squares
+        start = stop
+    with nogil:
+        for row in range(ranks.shape[0]):
+            out[row, 0] *= (n - 1) / out[row, 1]
+            out[row, 1] = chdtrc(df, out[row, 0])
