@@ -8,18 +8,30 @@ from estimand.empirical.density import (
     quantile_estimate,
 )
 from estimand.empirical.distribution import ECDF, ecdf
+from estimand.empirical.order_laws import (
+    JointOrderLaw,
+    OrderStatisticLaw,
+    RangeLaw,
+    quantile_coverage,
+    quantile_standard_error,
+)
 from estimand.empirical.quantiles import order_statistics, quantile
 from estimand.empirical.ranks import rankdata
 
 __all__ = [
     "ECDF",
+    "JointOrderLaw",
     "KernelDensity",
+    "OrderStatisticLaw",
     "QuantileEstimate",
+    "RangeLaw",
     "ecdf",
     "kernel_density",
     "order_statistics",
     "quantile",
+    "quantile_coverage",
     "quantile_estimate",
+    "quantile_standard_error",
     "rankdata",
     "uniform_order_cdf",
 ]

@@ -30,7 +30,7 @@ def kolmogorov_sf(n: int, distances: Floats, sides: int, out: Floats) -> None:
 
 
 def uniform_order_cdf(upper: Data, *, lower: Data = None) -> float:
-    """The probability that the i-th smallest of n uniform values is at most ``upper[i]``, for all i.
+    """The probability that each order statistic of n uniform values is at most its own bound.
 
     The recursion has no subtraction, so tiny probabilities keep their relative accuracy. For any
     other continuous law, pass its distribution function at the bounds.
@@ -64,6 +64,10 @@ def uniform_order_cdf(upper: Data, *, lower: Data = None) -> float:
     return _crossing.probability_within(n * low, n * high, 1e-305)
 
 
+def dkw_radius(n: int, level: float) -> float:
+    return math.sqrt(math.log(2 / (1 - level)) / (2 * n))
+
+
 @functools.lru_cache(maxsize=256)
 def kolmogorov_radius(n: int, level: float) -> float:
     """The distance within which the whole ECDF stays with probability `level`."""
@@ -74,7 +78,7 @@ def kolmogorov_radius(n: int, level: float) -> float:
         kolmogorov_sf(n, np.array([distance]), 2, out)
         return float(out[0] - (1 - level))
 
-    widest = min(1.01 * math.sqrt(math.log(2 / (1 - level)) / (2 * n)), 1)
+    widest = min(1.01 * dkw_radius(n, level), 1)
     if n > 10**7:
         # The exact tail is a sum of n terms, and this is within 1e-8 of it.
         from scipy.special import kolmogi

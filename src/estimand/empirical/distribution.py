@@ -1,16 +1,23 @@
 """The empirical distribution function."""
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from estimand._core import checks, sorting, threads
 from estimand._core.results import Interval
 from estimand._core.typing import Array, Data, Floats, Values
-from estimand.empirical import weighting
+from estimand.empirical import crossing, weighting
 from estimand.empirical.levels import Levels
+
+
+class Share(NamedTuple):
+    """An empirical probability and its standard error."""
+
+    probability: Values
+    se: Values
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -65,20 +72,43 @@ class ECDF:
             values = levels.of_weighted(self._sorted[None], self._cumulative[None], counts)
         return values.reshape(levels.shape)[()]
 
-    def confidence_band(self, t: Data = None, *, confidence_level: float = 0.95) -> Interval:
+    def probability(self, low: Data, high: Data) -> Share:
+        """The share of the sample above `low` and at most `high`, and its standard error.
+
+        The error is NaN under `weights`.
+        """
+        share = np.maximum(self(high) - self(low), 0)
+        return Share(share, np.sqrt(share * (1 - share) / (self.n or np.nan)))
+
+    def confidence_band(
+        self, t: Data = None, *, confidence_level: float = 0.95, method: str = "dkw"
+    ) -> Interval:
         """A band that holds the whole true distribution function, at any sample size.
 
-        It is the Dvoretzky-Kiefer-Wolfowitz band with Massart's constant, evaluated at `t`, by
-        default at `points`.
+        Parameters
+        ----------
+        t : array_like, optional
+            Where to evaluate the band; by default at `points`.
+        confidence_level : float
+        method : {"dkw", "ks", "local_levels"}
+            The Dvoretzky-Kiefer-Wolfowitz inequality with Massart's constant; the narrowest band
+            of constant width, from Kolmogorov's law at this n; or equal local levels, which is
+            much narrower in the tails and a little wider in the middle. The last two have exactly
+            the stated level if the true law is continuous, and more if not.
         """
-        level = checks.confidence_level(confidence_level)
-        if self.n is None:
+        level, n = checks.confidence_level(confidence_level), self.n
+        method = checks.option("method", method, ("dkw", "ks", "local_levels"))
+        if n is None:
             raise ValueError(
                 "a band needs a sample size, which weights do not give; "
                 "if they count repeated values, pass them as frequencies"
             )
-        radius = math.sqrt(math.log(2 / (1 - level)) / (2 * self.n))
         centre = self.probabilities if t is None else self(t)
+        if method == "local_levels":
+            limits = crossing.local_level_limits(n, crossing.local_level(n, level))
+            counts = np.rint(np.nan_to_num(centre) * n).astype(np.intp)
+            return Interval(limits[counts] + 0 * centre, 1 - limits[n - counts] + 0 * centre)
+        radius = (crossing.dkw_radius if method == "dkw" else crossing.kolmogorov_radius)(n, level)
         return Interval(np.maximum(centre - radius, 0), np.minimum(centre + radius, 1))
 
     def __repr__(self) -> str:

@@ -1,6 +1,7 @@
 """Hypothesis tests, their critical values and their power."""
 
 from estimand.hypotests.distances import KstestResult, cramervonmises, ks_1samp, ks_2samp
+from estimand.hypotests.linear_rank import LinearRankResult, linear_rank_test
 from estimand.hypotests.means import (
     OneWayResult,
     TtestResult,
@@ -10,9 +11,11 @@ from estimand.hypotests.means import (
     ttest_rel,
 )
 from estimand.hypotests.rank_tests import RankTestResult, kruskal, mannwhitneyu, wilcoxon
+from estimand.hypotests.scores import rank_scores
 
 __all__ = [
     "KstestResult",
+    "LinearRankResult",
     "OneWayResult",
     "RankTestResult",
     "TtestResult",
@@ -21,7 +24,9 @@ __all__ = [
     "kruskal",
     "ks_1samp",
     "ks_2samp",
+    "linear_rank_test",
     "mannwhitneyu",
+    "rank_scores",
     "ttest_1samp",
     "ttest_ind",
     "ttest_rel",

@@ -112,13 +112,51 @@ cdef double crossing_chance(
     return min(crossed, 1)
 
 
-def smirnov(const double[:, ::1] x, const double[:, ::1] y, int side, bint exact, double[:, ::1] out):
+cdef inline Py_ssize_t count_below(const double* x, Py_ssize_t n, double value) noexcept nogil:
+    cdef Py_ssize_t half, count = 0
+    while n > 0:
+        half = (n + 1) // 2
+        count += half & -<Py_ssize_t>(x[count + half - 1] < value)
+        n -= half
+    return count
+
+
+cdef int64_t coarse_height(const Merge* walk, int side) noexcept nogil:
+    """A lower bound on the largest i n - j m, from a few hundred places."""
+    cdef Py_ssize_t k
+    cdef int64_t gap, height = 0
+    for 0 <= k < walk.m by walk.m // 256 + 1:
+        gap = (
+            count_below(walk.x, walk.m, walk.x[k]) * walk.n
+            - count_below(walk.y, walk.n, walk.x[k]) * walk.m
+        )
+        height = max(height, side * gap if side else max(gap, -gap))
+    return height
+
+
+cdef inline void skip_short_of(Merge* walk, int64_t height, int side) noexcept nogil:
+    """Pass values at which the gap cannot reach `height`, but never the last ones."""
+    cdef int64_t gap = walk.i * walk.n - walk.j * walk.m
+    cdef int64_t rise = height - 1 - gap if side >= 0 else walk.m * walk.n
+    cdef int64_t fall = height - 1 + gap if side <= 0 else walk.m * walk.n
+    if rise < 32 * walk.n or fall < 32 * walk.m or walk.i == walk.m or walk.j == walk.n:
+        return
+    cdef Py_ssize_t xs = min(rise // walk.n, walk.m - 1 - walk.i)
+    cdef Py_ssize_t ys = min(fall // walk.m, walk.n - 1 - walk.j)
+    cdef double value = min(walk.x[walk.i + xs], walk.y[walk.j + ys])
+    walk.i += count_below(walk.x + walk.i, xs, value)
+    walk.j += count_below(walk.y + walk.j, ys, value)
+
+
+def smirnov(
+    const double[:, ::1] x, const double[:, ::1] y, int side, bint exact, double[:, ::1] out
+):
     """Write the distance between two ECDFs, its exact p-value if wanted, its place and its sign."""
     cdef Py_ssize_t row, k, start, m = x.shape[1], n = y.shape[1]
     owner = bytearray((2 * (m + 2 * WIDTH + 3) * sizeof(double) + m + n) * exact)
     cdef double* work = <double*>PyByteArray_AS_STRING(owner)
     cdef char* run_ends = <char*>(work + 2 * (m + 2 * WIDTH + 3) * exact)
-    cdef int64_t gap, above, below
+    cdef int64_t gap, above, below, height
     cdef double value, negligible
     cdef Merge walk
     # For each extreme: how many of x, and of y, lie at or before it.
@@ -128,7 +166,10 @@ def smirnov(const double[:, ::1] x, const double[:, ::1] y, int side, bint exact
             walk = Merge(&x[row, 0], &y[row, 0], m, n, 0, 0)
             above = below = INT64_MIN
             above_i = above_j = below_i = below_j = 0
+            height = 0 if exact or m + n < 10000 else coarse_height(&walk, side)
             while walk.i + walk.j < m + n:
+                if height:
+                    skip_short_of(&walk, height, side)
                 start = walk.i + walk.j
                 pass_run(&walk)
                 gap = walk.i * n - walk.j * m
@@ -174,7 +215,9 @@ def cramer_von_mises(const double[:, ::1] u, double[:, ::1] out):
     return verdict != IMPROPER
 
 
-cdef inline double interpolate(const double* table, int pieces, int terms, double share) noexcept nogil:
+cdef inline double interpolate(
+    const double* table, int pieces, int terms, double share
+) noexcept nogil:
     """A piecewise polynomial on [0, 1], with each piece written on [-1, 1]."""
     cdef int k, piece = min(<int>(share * pieces), pieces - 1)
     cdef double t = 2 * (share * pieces - piece) - 1, value = 0
@@ -185,7 +228,7 @@ cdef inline double interpolate(const double* table, int pieces, int terms, doubl
 
 def cramer_von_mises_sf(
     Py_ssize_t n, const double[:, :, ::1] tables, double smallest, double largest, double deepest,
-    double end, double[:, ::1] out,
+    double[:, ::1] out,
 ):
     """From the statistics in column 0 to p-values in column 1; see cramer_law.py."""
     cdef Py_ssize_t row
@@ -210,5 +253,5 @@ def cramer_von_mises_sf(
                 if weight > 0:
                     share = min(-log1p(-reach) / deepest, 1)
                     far = n * interpolate(&tables[2, 0, 0], pieces, terms, sqrt(share))
-                    log_p += weight * (end * reach * reach - loss - far)
+                    log_p += weight * (log(2) / 2 * reach * reach - loss - far)
                 out[row, 1] = min(exp(log_p), 1)

@@ -1,7 +1,6 @@
 from estimand._core.typing import Floats
 
 SUMMARY: int
-NO_PVALUE: int
 
 def summarise(rows: Floats, cut: int, out: Floats, group: int) -> None: ...
 def one_sample(

@@ -6,13 +6,15 @@ root of its sum of squares. So nothing cancels in a difference of means, and not
 
 from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, NAN, fabs, frexp, hypot, isfinite, ldexp, sqrt
-from scipy.special.cython_special cimport fdtrc, stdtr
+from scipy.special.cython_special cimport beta, fdtrc, stdtr
 
-from estimand._core.vector cimport WIDTH, load_or, splat, sum_lanes, vec
+from estimand._core.vector cimport (
+    WIDTH, any_lane, lane, less, load, load_or, mask, splat, sum_lanes, vabs, vec, vexp, vlog1p,
+    vsqrt, where,
+)
 
 cpdef enum:
     SUMMARY = 4
-    NO_PVALUE = 2  # in place of a side
 
 cdef enum:
     BLOCK = 16 * WIDTH
@@ -102,18 +104,66 @@ def summarise(const double[:, ::1] rows, Py_ssize_t cut, double[:, :, ::1] out, 
             (<Summary*>&out[row, group, 0])[0] = s
 
 
-cdef inline void conclude(
-    double estimate, double gap, double error, double df, int side, double* out
+cdef inline vec student_tails(vec t, vec df, vec normaliser) noexcept nogil:
+    """P(|T| >= |t|), by the continued fraction of the incomplete beta function (DLMF 8.17.22).
+
+    Across lanes it takes a tenth of the time of SciPy's `stdtr`. `normaliser` is B(df / 2, 1 / 2).
+    """
+    cdef vec ratio = t * t / df, x = splat(1) / (1 + ratio), rest = ratio * x
+    cdef vec front = vexp(-0.5 * df * vlog1p(ratio)) * vsqrt(rest) / normaliser
+    cdef mask body = less(ratio * (df + 2), splat(3))
+    cdef vec a = where(body, splat(0.5), 0.5 * df), b = where(body, 0.5 * df, splat(0.5))
+    cdef vec top = splat(1), bottom = splat(1), last_top = splat(0), last_bottom = splat(1)
+    cdef vec odd, even, change = splat(1), final_top = top, final_bottom = bottom
+    cdef mask going = less(splat(0), change)
+    cdef double m = 0
+    x = where(body, rest, x)
+    while any_lane(going):
+        odd = -(a + m) * (a + b + m) * x / ((a + 2 * m) * (a + (2 * m + 1)))
+        m += 1
+        even = m * (b - m) * x / ((a + (2 * m - 1)) * (a + 2 * m))
+        last_top, last_bottom = top + odd * last_top, bottom + odd * last_bottom
+        top, bottom = last_top + even * top, last_bottom + even * bottom
+        # A lane stops when it has converged, so that it does not depend on the others.
+        final_top, final_bottom = where(going, top, final_top), where(going, bottom, final_bottom)
+        change = vabs(change * odd)
+        going = going & less(vabs(top * last_bottom) * 1e-16, change)
+        change = vabs(change * even)
+    front = front * final_top / (final_bottom * a)
+    return where(body, 1 - front, front)
+
+
+cdef void add_pvalues(double[:, ::1] out, int side) noexcept nogil:
+    cdef double t[WIDTH]
+    cdef double df[WIDTH]
+    cdef double normalisers[WIDTH]
+    cdef bint ordinary[WIDTH]
+    cdef double known_df = 1, normaliser = beta(0.5, 0.5), p
+    cdef Py_ssize_t start, row, k, size = out.shape[0]
+    cdef vec tails
+    for 0 <= start < size by WIDTH:
+        for k in range(WIDTH):
+            row = min(start + k, size - 1)
+            # The fraction loses about df units in the last place.
+            ordinary[k] = fabs(out[row, 0]) < 1e100 and 1 <= out[row, 2] <= 300
+            if ordinary[k] and out[row, 2] != known_df:
+                known_df = out[row, 2]
+                normaliser = beta(known_df / 2, 0.5)
+            t[k], df[k], normalisers[k] = out[row, 0] if ordinary[k] else 0, known_df, normaliser
+        tails = student_tails(load(t), load(df), load(normalisers))
+        for row in range(start, min(start + WIDTH, size)):
+            k = row - start
+            p = lane(tails, k) if ordinary[k] else 2 * stdtr(out[row, 2], -fabs(out[row, 0]))
+            if side:
+                p = p / 2 if side * out[row, 0] > 0 else 1 - p / 2
+            out[row, 1] = p if 0 < out[row, 4] < INFINITY else NAN
+
+
+cdef inline void record(
+    double estimate, double gap, double error, double df, double* out
 ) noexcept nogil:
-    """Write t, its p-value, the degrees of freedom, the estimate and its standard error."""
-    cdef double t = gap / error
-    out[0], out[2], out[3], out[4] = t, df, estimate, error
-    if not error > 0 or side == NO_PVALUE:
-        out[1] = NAN
-    elif side == 0:
-        out[1] = 2 * stdtr(df, -fabs(t))
-    else:
-        out[1] = stdtr(df, -side * t)
+    """A row holds t, its p-value, the degrees of freedom, the estimate and its standard error."""
+    out[0], out[2], out[3], out[4] = gap / error, df, estimate, error
 
 
 def one_sample(
@@ -133,9 +183,8 @@ def one_sample(
                 total += noise[row, i]
             drop_noise(&s, max(total / (2 * n), DBL_EPSILON / 2 * fabs(s.origin)))
             gap = (s.origin - (nulls[row, 0] if shifted else 0)) + s.offset
-            conclude(
-                s.origin + s.offset, gap, s.root / sqrt(n * (n - 1.0)), n - 1, side, &out[row, 0]
-            )
+            record(s.origin + s.offset, gap, s.root / sqrt(n * (n - 1.0)), n - 1, &out[row, 0])
+        add_pvalues(out, side)
 
 
 def two_samples(const double[:, :, ::1] groups, bint pooled, int side, double[:, ::1] out):
@@ -152,10 +201,12 @@ def two_samples(const double[:, :, ::1] groups, bint pooled, int side, double[:,
             else:
                 first, second = a.root / sqrt(a.n * (a.n - 1)), b.root / sqrt(b.n * (b.n - 1))
                 error = hypot(first, second)
-                first, second = (first / error) * (first / error), (second / error) * (second / error)
+                first, second = first / error, second / error
+                first, second = first * first, second * second
                 df = 1 / (first * first / (a.n - 1) + second * second / (b.n - 1))
             gap = mean_gap(a, b)
-            conclude(gap, gap, error, df, side, &out[row, 0])
+            record(gap, gap, error, df, &out[row, 0])
+        add_pvalues(out, side)
 
 
 cdef inline double weight_of(const Summary* s, double unit, bint pooled) noexcept nogil:

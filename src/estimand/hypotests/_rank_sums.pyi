@@ -9,7 +9,13 @@ def rank_sums(
     x: Floats, y: Floats, side: int, continuity: float, doubled: Floats | None, out: Floats
 ) -> None: ...
 def differences(
-    x: Floats, y: Floats, x_precision: float, y_precision: float, out: Floats, errors: Floats
+    x: Floats,
+    y: Floats,
+    x_precision: float,
+    y_precision: float,
+    undefined: float,
+    out: Floats,
+    errors: Floats,
 ) -> None: ...
 def signed_ranks(
     gaps: Floats,

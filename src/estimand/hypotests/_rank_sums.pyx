@@ -86,7 +86,7 @@ cdef inline double rounding_error(double x, double precision) noexcept nogil:
 
 def differences(
     const double[:, ::1] x, const double[:, ::1] y, double x_precision, double y_precision,
-    double[:, ::1] out, double[:, ::1] errors,
+    double undefined, double[:, ::1] out, double[:, ::1] errors,
 ):
     """Write x - y, or 0 if it is within its rounding error, and bounds on those errors."""
     cdef Py_ssize_t row, i
@@ -97,7 +97,7 @@ def differences(
                 a, b = x[row, i], y[row, i]
                 error = rounding_error(a, x_precision) + rounding_error(b, y_precision)
                 errors[row, i] = error
-                out[row, i] = a - b if fabs(a - b) > error else 0
+                out[row, i] = a - b if fabs(a - b) > error else 0 if a - b == a - b else undefined
 
 
 def signed_ranks(

@@ -233,7 +233,9 @@ cdef class Law:
         return self.at_least(t) + (self.at_most(mirror // self.denominator) if mirror >= 0 else 0)
 
 
-cdef inline bint same_sizes(const double* a, const double* b, Py_ssize_t n, bint signs) noexcept nogil:
+cdef inline bint same_sizes(
+    const double* a, const double* b, Py_ssize_t n, bint signs
+) noexcept nogil:
     cdef Py_ssize_t i, differing = 0
     for i in range(n):
         differing += (fabs(a[i]) != fabs(b[i])) if signs else (a[i] != b[i])
@@ -245,7 +247,7 @@ def pvalues(
 ):
     """The p-values of sums of rising whole scores; under SIGNS, of their rising sizes.
 
-    Return False as soon as one is too much work.
+    One row of scores may serve all sums. Return False as soon as one is too much work.
     """
     cdef Py_ssize_t row, n = scores.shape[1]
     cdef bint complement = 2 * m > n, signs = m == SIGNS
@@ -255,8 +257,11 @@ def pvalues(
     if complement and side != DISTANCE:
         side = -side
     with nogil:
-        for row in range(scores.shape[0]):
-            if row == 0 or not same_sizes(&scores[row, 0], &scores[row - 1, 0], n, signs):
+        for row in range(observed.shape[0]):
+            if row == 0 or (
+                row < scores.shape[0]
+                and not same_sizes(&scores[row, 0], &scores[row - 1, 0], n, signs)
+            ):
                 law.set_scores(&scores[row, 0])
             total = law.total - <int64_t>observed[row] if complement else <int64_t>observed[row]
             p = law.pvalue((total - law.smallest) // law.step, side)

@@ -34,6 +34,14 @@ def flag(name: str, value: object) -> bool:
     raise TypeError(f"{name} must be True or False, not {value!r}")
 
 
+def _huge_integers(arrays: list[Array]) -> bool:
+    """Whether all hold integers, and some of those are too large for floats."""
+    for array in arrays:
+        if array.dtype.kind == "f":
+            return False
+    return any(weighting.exceeds_floats(array.dtype, array) for array in arrays)
+
+
 class Batch:
     """The samples of one call. Their axes other than `axis` broadcast."""
 
@@ -116,29 +124,26 @@ class Batch:
         if self._masks is not None:
             self._masks = [np.broadcast_to(mask, (len(mask), n)) for mask in self._masks]
 
-    def _has_huge_integers(self) -> bool:
-        for rows in self.rows:
-            if rows.dtype.kind != "f" and weighting.exceeds_floats(rows.dtype, rows):
-                return True
-        return False
+    def keep_order_exactly(self, count: int | None = None) -> Array | None:
+        """Replace integers that floats would merge by codes, and return what these stand for.
 
-    def keep_order_exactly(self) -> Array | None:
-        """Replace integers that floats would merge by codes, and return what these stand for."""
-        if not self._has_huge_integers() or any(rows.dtype.kind == "f" for rows in self.rows):
+        It concerns the first `count` samples.
+        """
+        arrays = self.rows[:count]
+        if not _huge_integers(arrays):
             return None
-        common = np.result_type(*self.rows)
-        pooled = [rows.ravel() for rows in self.rows]
+        common, pooled = np.result_type(*arrays), [rows.ravel() for rows in arrays]
         values, codes = np.unique(
             np.concatenate(pooled, dtype=object if common.kind == "f" else common),
             return_inverse=True,
         )
-        parts = np.split(codes, np.cumsum([len(part) for part in pooled[:-1]]))
-        self.rows = [part.reshape(rows.shape) for part, rows in zip(parts, self.rows, strict=True)]
+        parts = np.split(codes, np.cumsum([len(part) for part in pooled])[:-1])
+        self.rows[:count] = [part.reshape(a.shape) for part, a in zip(parts, arrays, strict=True)]
         return values
 
     def subtract_exactly(self) -> None:
         """Replace pairs of integers by their difference and 0, where floats would round them."""
-        if self._has_huge_integers() and all(rows.dtype.kind != "f" for rows in self.rows):
+        if _huge_integers(self.rows):
             first, second = self._take(self.rows, slice(None))
             gaps = (first.astype(object) - second.astype(object)).astype(float)
             if self._masks is not None:

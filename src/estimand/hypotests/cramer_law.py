@@ -4,10 +4,11 @@ In its body it is Csörgő and Faraway's expansion, P(W > x) = S(x) (1 - L(x) / 
 limiting tail. That turns negative once x^2 nears n / 4. So as L / n goes from 0.15 to 0.4 it gives
 way to the large-deviation form
 
-    log P(W > x) = log S(x) - L(x) / n - n R(x / n) + c (3 x / n)^2.
+    log P(W > x) = log S(x) - L(x) / n - n R(x / n) + (3 x / n)^2 log(2) / 2.
 
-R is Sanov's rate less the two terms of its series that S and L already hold, and c makes the form
-exact at the largest possible W, n / 3. S, L and R are tabulated on first use.
+R is Sanov's rate less the two terms of its series that S and L already hold. The last term
+matches the exact tail, a volume of two simplices, at the largest possible W, n / 3. S, L and R are
+tabulated on first use.
 """
 
 import functools
@@ -93,24 +94,6 @@ def _tables() -> Floats:
     return np.array([polynomial.polyfit(nodes, each, _TERMS - 1).T for each in values], order="C")
 
 
-@functools.lru_cache(maxsize=1024)
-def _end_correction(n: int) -> float:
-    """c. Just short of n / 3, W exceeds x on two simplices, at the ends of the unit interval."""
-    gap = 1e-9 * n / 3
-    log_slopes = math.lgamma(2 * n) + math.log(n) - n * math.log(n)
-    exact = math.log(2) + n * math.log(gap) - log_slopes
-    limit, loss = _limit_and_loss(np.array(n / 3 - gap))
-    far = n * _end_remainder()
-    return float(exact - (limit - _POLE * (n / 3 - gap) - loss / n - far))
-
-
-@functools.cache
-def _end_remainder() -> float:
-    return float(_rate_remainder(np.array(-math.log(1e-9))))
-
-
 def fill_pvalues(n: int, out: Floats) -> None:
     """Write in column 1 the tails of the statistics in column 0."""
-    # Beyond this n the tail underflows long before c matters, but c has long been constant.
-    end = _end_correction(min(n, 500))
-    _distances.cramer_von_mises_sf(n, _tables(), _SMALLEST, _LARGEST, _DEEPEST, end, out)
+    _distances.cramer_von_mises_sf(n, _tables(), _SMALLEST, _LARGEST, _DEEPEST, out)

@@ -154,7 +154,7 @@ def ttest_rel(
     pairs = Pairs(batch)
 
     def solve(rows: list[Floats], out: Floats) -> None:
-        gaps, errors = pairs.differences(rows)
+        gaps, errors = pairs.differences(rows, np.nan)
         _mean_tests.one_sample(gaps, None, errors, side, out)
 
     return _one_sample_result(batch.solve(solve, 5, _NO_VARIANCE), side)
@@ -226,7 +226,7 @@ def ttest_ind(
     def statistic(x: Floats, y: Floats, axis: int) -> Floats:
         out = np.empty((x[..., 0].size, 5))
         rows = [checks.contiguous(each.reshape(len(out), -1)) for each in (x, y)]
-        _mean_tests.two_samples(_summaries(rows, trim, workers), pooled, _mean_tests.NO_PVALUE, out)
+        _mean_tests.two_samples(_summaries(rows, trim, workers), pooled, 0, out)
         return out[:, 0].reshape(x.shape[:-1])
 
     def resample(rows: list[Floats], out: Floats) -> None:

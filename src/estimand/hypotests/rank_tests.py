@@ -14,6 +14,7 @@ from estimand.hypotests import _rank_sums, _score_sums
 from estimand.hypotests.batches import Axes, Batch, flag, named, side_of
 from estimand.hypotests.pairs import Pairs
 from estimand.hypotests.resampled import Resampler, centred_pvalues
+from estimand.hypotests.score_laws import TOO_LARGE
 
 ASYMPTOTIC, EXACT, MONTE_CARLO = range(3)
 _METHOD_NAMES = np.array(["asymptotic", "exact", "monte_carlo", "none"])
@@ -22,7 +23,6 @@ _ZERO_METHODS = {
     "pratt": _rank_sums.PRATT,
     "zsplit": _rank_sums.ZSPLIT,
 }
-TOO_LARGE = "these samples are too large for the exact law; use method='asymptotic'"
 # By default the rank-sum test is exact while the smaller sample is no larger than SciPy allows,
 # and, if there are ties, the product of the sizes keeps the recursion to some milliseconds.
 _SMALL_SAMPLE, _MOST_TIED_PAIRS = 8, 10_000
@@ -222,7 +222,7 @@ def wilcoxon(
     pairs = None if y is None else Pairs(batch)
 
     def solve(rows: list[Floats], out: Floats) -> None:
-        gaps, errors = (rows[0], None) if pairs is None else pairs.differences(rows)
+        gaps, errors = (rows[0], None) if pairs is None else pairs.differences(rows, 0)
         few = {"auto": _FEW_PAIRS, "resampled": 1}.get(method, 0)
         exact = method == "exact" or gaps.shape[1] <= few
         doubled = np.empty(gaps.shape) if exact or resampler else None
