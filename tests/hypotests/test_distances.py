@@ -69,14 +69,22 @@ def test_kolmogorovs_law_in_body_and_tail(n):
     assert_allclose(found.pvalue, [steck(n, each) for each in found.statistic], rtol=3e-10)
 
 
-@pytest.mark.parametrize("n", [3, 40, 600, 601, 20_000])
+@pytest.mark.parametrize("n", [3, 40, 300, 301, 20_000])
 def test_kolmogorovs_tails_fall(n):
-    d = np.geomspace(max(0.4 / np.sqrt(n), 0.51 / n), min(17 / np.sqrt(n), 0.999), 60)
+    d = np.geomspace(max(0.4 / np.sqrt(n), 0.51 / n), min(15 / np.sqrt(n), 0.999), 60)
     both = es.ks_1samp(at_distance(n, d), UNIFORM, axis=1)
     assert (np.diff(both.pvalue) < 0).all()
     assert_allclose(both.pvalue[::6], stats.kstwo.sf(both.statistic[::6], n), rtol=2e-5)
     one = es.ks_1samp(at_distance(n, d[::6]), UNIFORM, alternative="greater", axis=1)
     assert_allclose(one.pvalue, special.smirnov(n, one.statistic), rtol=1e-10)
+
+
+@pytest.mark.parametrize("n", [301, 2000])
+def test_the_expansion_for_longer_samples(n):
+    found = es.ks_1samp(at_distance(n, np.linspace(0.2, 2, 19) / np.sqrt(n)), UNIFORM, axis=1)
+    steps = np.arange(n) / n
+    inside = [es.empirical.uniform_order_cdf(steps + d, lower=steps + 1 / n - d) for d in found[0]]
+    assert_allclose(1 - found.pvalue, inside, atol=0.09 / n**2)
 
 
 def distances(x, y):

@@ -151,13 +151,13 @@ def test_any_container(call, hold, rng):
 
 @every_call
 def test_a_batch_gives_what_each_problem_gives_alone(call, rng):
-    samples = call.draw(rng, [9000, 8])
+    samples = call.draw(rng, [9001, 8])
     for sample in samples:
         sample[::2] = sample[::2].round(1)
     before = [sample.copy() for sample in samples]
     found = np.array(tuple(call(samples, axis=1, workers=2)))
-    assert_array_equal(tuple(call(samples, axis=1, workers=1)), found)
-    for row in [0, 1, 2, 4097, 8998, 8999]:
+    assert_array_equal(tuple(call([s.T.copy() for s in samples], workers=1)), found)
+    for row in [0, 1, 2, 4097, 8999, 9000]:
         assert_array_equal(tuple(call([sample[row] for sample in samples])), found[:, row])
     assert all(map(np.array_equal, samples, before))
 

@@ -10,6 +10,9 @@ from estimand._core.vector cimport (
 
 cdef enum:
     TABULATED = 16
+    # Beyond this n the recursion for Kolmogorov's law costs far more than the rest of a test, and
+    # the expansion is within 1e-6 of it.
+    LARGEST_RECURSION = 300
 
 cdef double[8] LANES = [0, 1, 2, 3, 4, 5, 6, 7]
 cdef double[TABULATED + 8] STIRLING
@@ -147,20 +150,36 @@ cdef double one_sided(Py_ssize_t n, double d) noexcept nogil:
     return min(exp(n * log1p(-d)) + sum_lanes(total), 1)
 
 
-def kolmogorov_sf(
-    Py_ssize_t n, const double[:] distances, int sides, bint recurse, double[:] out
-):
-    """The chance of at least these distances; with `sides` 0, twice the one-sided chance.
+cdef double pelz_good(double n, double z) noexcept nogil:
+    """P(sqrt(n) D <= z) to order n^(-3/2), by Pelz and Good's expansion (JRSS B, 1976)."""
+    cdef double v = z * z, r = 1 / sqrt(n), total = 0, h, e
+    cdef int k
+    for k in range(1, 7):
+        h = M_PI * M_PI * (k - 0.5) * (k - 0.5)
+        e = (
+            h * (h * (h * (5 - 30 * v) + v * (212 * v - 60)) + v * v * (135 - 96 * v))
+            - v * v * v * (30 + 90 * v)
+        ) / (6480 * v * v * v * v * z)
+        e *= r
+        e += (h * (h * (1 - 2 * v) + v * (2 * v - 5)) + v * v * (6 * v + 2)) / (72 * v * v * v)
+        total += exp(-h / (2 * v)) * (1 + r * ((h - v) / (6 * v * z) + r * e))
+        h = M_PI * M_PI * k * k
+        total += exp(-h / (2 * v)) * h / n * (r * (3 * v - h) / (216 * v * v * z) - 1 / (36 * v))
+    return max(sqrt(2 * M_PI) / z * total, 0)
 
-    Without `recurse`, the body of the two-sided law is left as NaN, and the result is True.
+
+def kolmogorov_sf(Py_ssize_t n, const double[:] distances, int sides, double[:] out):
+    """Write the chance that the ECDF of n continuous values strays at least this far.
+
+    `sides` is 1 or 2, or 0 for twice the one-sided chance. SciPy's functions for it take from 10
+    to 100 times as long, and are approximate from n = 141 on.
     """
-    owner = bytearray(7 * (n + 2 * WIDTH) * sizeof(double) * recurse)
-    cdef double* work = <double*>PyByteArray_AS_STRING(owner)
-    cdef double* lower = work + 5 * (n + 2 * WIDTH) * recurse
-    cdef double* upper = lower + n * recurse
+    cdef bint recurse = n <= LARGEST_RECURSION
+    cdef double work[5 * (LARGEST_RECURSION + 2 * WIDTH)]
+    cdef double lower[LARGEST_RECURSION]
+    cdef double upper[LARGEST_RECURSION]
     cdef Py_ssize_t row, i
     cdef double d, t, p
-    cdef bint left = False
     with nogil:
         for row in range(distances.shape[0]):
             d = distances[row]
@@ -172,9 +191,8 @@ def kolmogorov_sf(
             elif t <= 0.5:
                 p = 1
             elif d >= 0.5 or t * d >= (4.5 if recurse else 2.2):
-                # In the limit both bounds are crossed with chance 2 p^4: a share below 2e-12 of
-                # the result where the recursion stops, and known to a few digits where it is
-                # not used.
+                # In the limit both bounds are crossed with chance 2 p^4: a share of the result
+                # below 2e-12 where the recursion stops, and below 2e-6 where the expansion does.
                 p = one_sided(n, d)
                 p = 2 * p * (1 - (0 if recurse else p * p * p))
             elif recurse:
@@ -182,6 +200,5 @@ def kolmogorov_sf(
                     lower[i], upper[i] = max(i + 1 - t, 0), min(i + t, n)
                 p = 1 - within(lower, upper, n, 1e-18, work)
             else:
-                p, left = NAN, True
+                p = 1 - pelz_good(n, d * sqrt(n))
             out[row] = p
-    return left

@@ -10,23 +10,6 @@ from estimand._core.typing import Data, Floats
 from estimand.empirical import _crossing
 
 LARGEST_SAMPLE = 100_000
-# Beyond this size the recursion for Kolmogorov's law costs more than the rest of a test, and Pelz
-# and Good's expansion is within 2e-7 of it.
-_LARGEST_RECURSION = 600
-
-
-def kolmogorov_sf(n: int, distances: Floats, sides: int, out: Floats) -> None:
-    """Write the chance that the ECDF of n continuous values strays at least this far.
-
-    `sides` is 1 or 2, or 0 for twice the one-sided chance. SciPy's functions for it take from 10
-    to 100 times as long.
-    """
-    if _crossing.kolmogorov_sf(n, distances, sides, n <= _LARGEST_RECURSION, out):
-        # Imported here, since a plain quantile must not pay for SciPy.
-        from scipy.stats import kstwo
-
-        body = np.isnan(out)
-        out[body] = kstwo.sf(distances[body], n)
 
 
 def uniform_order_cdf(upper: Data, *, lower: Data = None) -> float:
@@ -75,7 +58,7 @@ def kolmogorov_radius(n: int, level: float) -> float:
 
     def excess(distance: float) -> float:
         out = np.empty(1)
-        kolmogorov_sf(n, np.array([distance]), 2, out)
+        _crossing.kolmogorov_sf(n, np.array([distance]), 2, out)
         return float(out[0] - (1 - level))
 
     widest = min(1.01 * dkw_radius(n, level), 1)

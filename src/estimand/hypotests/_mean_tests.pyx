@@ -5,19 +5,24 @@ root of its sum of squares. So nothing cancels in a difference of means, and not
 """
 
 from libc.float cimport DBL_EPSILON
-from libc.math cimport INFINITY, NAN, fabs, frexp, hypot, isfinite, ldexp, sqrt
-from scipy.special.cython_special cimport beta, fdtrc, stdtr
+from libc.math cimport INFINITY, M_PI, NAN, exp, fabs, frexp, hypot, isfinite, ldexp, sqrt
+from scipy.special.cython_special cimport fdtrc, stdtr
 
 from estimand._core.vector cimport (
-    WIDTH, any_lane, lane, less, load, load_or, mask, splat, sum_lanes, vabs, vec, vexp, vlog1p,
-    vsqrt, where,
+    WIDTH, any_lane, lane, less, load, load_columns, load_or, load_strided, mask, prefetch, splat,
+    store_up_to, sum_lanes, vabs, vec, vexp, vlog1p, vsqrt, where,
 )
+from estimand.hypotests.rounding cimport rounding_error
 
 cpdef enum:
     SUMMARY = 4
+    SHORT = 64
 
 cdef enum:
     BLOCK = 16 * WIDTH
+
+# Between this and its reciprocal, a root of a sum of squares is safe without rescaling.
+cdef double SMALLEST = 1e-140
 
 cdef struct Summary:
     double n
@@ -66,7 +71,7 @@ cdef inline Summary summary_of(const double* x, Py_ssize_t n) noexcept nogil:
     cdef double largest = 0
     cdef Py_ssize_t i
     cdef int exponent
-    if 1e-140 < found.root < 1e140:
+    if SMALLEST < found.root < 1 / SMALLEST:
         return found
     for i in range(n):
         largest = max(largest, fabs(x[i]))
@@ -81,9 +86,90 @@ cdef inline double mean_gap(const Summary* a, const Summary* b) noexcept nogil:
 
 
 cdef inline void drop_noise(Summary* s, double noise) noexcept nogil:
-    """A spread within the rounding error of the data is none."""
-    if s.root <= noise * sqrt(s.n):
+    """A spread within the rounding error of the data is none. `noise` is that of a pair."""
+    if s.root <= max(noise, DBL_EPSILON * fabs(s.origin)) / 2 * sqrt(s.n):
         s.root = 0
+
+
+cdef inline void load_tile(const double[:, :] rows, Py_ssize_t start, vec* tile) noexcept nogil:
+    """One row to a lane. The last row fills the lanes beyond it."""
+    cdef Py_ssize_t i = 0, k, n = rows.shape[1], left = rows.shape[0] - start
+    cdef Py_ssize_t down = rows.strides[0] // 8, along = rows.strides[1] // 8
+    cdef const double* x = &rows[start, 0]
+    if left < WIDTH:
+        for i in range(n):
+            for k in range(WIDTH):
+                (<double*>tile)[i * WIDTH + k] = x[min(k, left - 1) * down + i * along]
+        return
+    while along == 1 and i + 4 <= n:
+        load_columns(x + i, down, tile + i)
+        i += 4
+    for k in range(i, n):
+        prefetch(x + k * along + 8 * WIDTH * down)
+        tile[k] = load(x + k * along) if down == 1 else load_strided(x + k * along, down)
+
+
+def summarise_short(
+    const double[:, :] rows, const double[:, :] others, double precision, double other_precision,
+    double[:, :, ::1] out, Py_ssize_t group,
+):
+    """Summarise rows of up to SHORT values in any layout, less `others` if given, across lanes."""
+    cdef vec tile[SHORT]
+    cdef vec other[SHORT]
+    cdef double one_row[SHORT]
+    cdef vec noise, origin, first, second, gap
+    cdef Py_ssize_t start, i, k, n = rows.shape[1]
+    cdef bint paired = others is not None
+    cdef Summary s
+    with nogil:
+        for 0 <= start < rows.shape[0] by WIDTH:
+            load_tile(rows, start, tile)
+            noise = first = splat(0)
+            if paired:
+                load_tile(others, start, other)
+                for i in range(n):
+                    noise = noise + (
+                        rounding_error(tile[i], precision)
+                        + rounding_error(other[i], other_precision)
+                    )
+                    tile[i] = tile[i] - other[i]
+            for i in range(n):
+                first = first + (tile[i] - tile[0])
+            origin = tile[0] + first / splat(n)
+            first = second = splat(0)
+            for i in range(n):
+                gap = tile[i] - origin
+                first, second = first + gap, second + gap * gap
+            gap = first / splat(n)
+            second = vsqrt(second - first * gap)
+            for k in range(min(<Py_ssize_t>WIDTH, rows.shape[0] - start)):
+                s = Summary(n, lane(origin, k), lane(gap, k), lane(second, k))
+                if not SMALLEST < s.root < 1 / SMALLEST:
+                    for i in range(n):
+                        one_row[i] = lane(tile[i], k)
+                    s = summary_of(one_row, n)
+                drop_noise(&s, lane(noise, k) / n)
+                (<Summary*>&out[start + k, group, 0])[0] = s
+
+
+def summarise_pairs(
+    const double[:, ::1] x, const double[:, ::1] y, double x_precision, double y_precision,
+    double[::1] work, double[:, :, ::1] out,
+):
+    """Summarise the differences of rows of any length."""
+    cdef Py_ssize_t row, i, n = x.shape[1]
+    cdef vec a, b, noise
+    cdef Summary s
+    with nogil:
+        for row in range(x.shape[0]):
+            noise = splat(0)
+            for 0 <= i < n by WIDTH:
+                a, b = load_or(&x[row, i], n - i, 0), load_or(&y[row, i], n - i, 0)
+                noise = noise + (rounding_error(a, x_precision) + rounding_error(b, y_precision))
+                store_up_to(&work[i], n - i, a - b)
+            s = summary_of(&work[0], n)
+            drop_noise(&s, sum_lanes(noise) / n)
+            (<Summary*>&out[row, 0, 0])[0] = s
 
 
 def summarise(const double[:, ::1] rows, Py_ssize_t cut, double[:, :, ::1] out, Py_ssize_t group):
@@ -94,7 +180,7 @@ def summarise(const double[:, ::1] rows, Py_ssize_t cut, double[:, :, ::1] out, 
     with nogil:
         for row in range(rows.shape[0]):
             s = summary_of(&rows[row, cut], n)
-            drop_noise(&s, DBL_EPSILON / 2 * fabs(s.origin))
+            drop_noise(&s, 0)
             if cut and s.root > 0:
                 low = (rows[row, cut] - s.origin - s.offset) / s.root
                 high = (rows[row, cut + n - 1] - s.origin - s.offset) / s.root
@@ -133,12 +219,22 @@ cdef inline vec student_tails(vec t, vec df, vec normaliser) noexcept nogil:
     return where(body, 1 - front, front)
 
 
+cdef inline double half_beta(double a) noexcept nogil:
+    """B(a, 1 / 2), by Stirling's series for the ratio of gamma functions, once a is large."""
+    cdef double top = 1, bottom = 1, r, s
+    while a < 14:
+        top, bottom, a = top * (a + 0.5), bottom * a, a + 1
+    r, s = 1 / a, 1 / (a * a)
+    r *= 1. / 8 - s * (1. / 192 - s * (1. / 640 - s * (17. / 14336 - s * (31. / 18432))))
+    return sqrt(M_PI / a) * exp(r) * top / bottom
+
+
 cdef void add_pvalues(double[:, ::1] out, int side) noexcept nogil:
     cdef double t[WIDTH]
     cdef double df[WIDTH]
     cdef double normalisers[WIDTH]
     cdef bint ordinary[WIDTH]
-    cdef double known_df = 1, normaliser = beta(0.5, 0.5), p
+    cdef double known_df = 1, normaliser = half_beta(0.5), p
     cdef Py_ssize_t start, row, k, size = out.shape[0]
     cdef vec tails
     for 0 <= start < size by WIDTH:
@@ -148,7 +244,7 @@ cdef void add_pvalues(double[:, ::1] out, int side) noexcept nogil:
             ordinary[k] = fabs(out[row, 0]) < 1e100 and 1 <= out[row, 2] <= 300
             if ordinary[k] and out[row, 2] != known_df:
                 known_df = out[row, 2]
-                normaliser = beta(known_df / 2, 0.5)
+                normaliser = half_beta(known_df / 2)
             t[k], df[k], normalisers[k] = out[row, 0] if ordinary[k] else 0, known_df, normaliser
         tails = student_tails(load(t), load(df), load(normalisers))
         for row in range(start, min(start + WIDTH, size)):
@@ -167,24 +263,25 @@ cdef inline void record(
 
 
 def one_sample(
-    const double[:, ::1] rows, const double[:, ::1] nulls, const double[:, ::1] noise, int side,
-    double[:, ::1] out,
+    const double[:, :, ::1] groups, const double[:, :] nulls, int side, double[:, ::1] out
 ):
-    """t tests against `nulls`, or else 0. `noise`, if given, bounds the rounding error of each value."""
-    cdef Py_ssize_t row, i, n = rows.shape[1]
-    cdef Summary s
-    cdef double total, gap
-    cdef bint noisy = noise is not None, shifted = nulls is not None
+    """t tests against `nulls`, or else against 0."""
+    cdef Py_ssize_t row
+    cdef const Summary* s
+    cdef double gap
+    cdef bint shifted = nulls is not None
     with nogil:
-        for row in range(rows.shape[0]):
-            s = summary_of(&rows[row, 0], n)
-            total = 0
-            for i in range(n * noisy):
-                total += noise[row, i]
-            drop_noise(&s, max(total / (2 * n), DBL_EPSILON / 2 * fabs(s.origin)))
+        for row in range(groups.shape[0]):
+            s = <const Summary*>&groups[row, 0, 0]
             gap = (s.origin - (nulls[row, 0] if shifted else 0)) + s.offset
-            record(s.origin + s.offset, gap, s.root / sqrt(n * (n - 1.0)), n - 1, &out[row, 0])
+            record(
+                s.origin + s.offset, gap, s.root / sqrt(s.n * (s.n - 1)), s.n - 1, &out[row, 0]
+            )
         add_pvalues(out, side)
+
+
+cdef inline double norm(double a, double b) noexcept nogil:
+    return sqrt(a * a + b * b) if SMALLEST < a + b < 1 / SMALLEST else hypot(a, b)
 
 
 def two_samples(const double[:, :, ::1] groups, bint pooled, int side, double[:, ::1] out):
@@ -197,10 +294,10 @@ def two_samples(const double[:, :, ::1] groups, bint pooled, int side, double[:,
             a, b = <const Summary*>&groups[row, 0, 0], <const Summary*>&groups[row, 1, 0]
             if pooled:
                 df = a.n + b.n - 2
-                error = hypot(a.root, b.root) * sqrt((1 / a.n + 1 / b.n) / df)
+                error = norm(a.root, b.root) * sqrt((1 / a.n + 1 / b.n) / df)
             else:
                 first, second = a.root / sqrt(a.n * (a.n - 1)), b.root / sqrt(b.n * (b.n - 1))
-                error = hypot(first, second)
+                error = norm(first, second)
                 first, second = first / error, second / error
                 first, second = first * first, second * second
                 df = 1 / (first * first / (a.n - 1) + second * second / (b.n - 1))

@@ -13,7 +13,6 @@ def differences(
     y: Floats,
     x_precision: float,
     y_precision: float,
-    undefined: float,
     out: Floats,
     errors: Floats,
 ) -> None: ...

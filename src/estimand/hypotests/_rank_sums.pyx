@@ -3,11 +3,13 @@
 `side` is -1 for "less", 1 for "greater", and anything else for two sides.
 """
 
-from libc.math cimport INFINITY, M_SQRT1_2, NAN, copysign, erfc, fabs, sqrt
+from libc.math cimport M_SQRT1_2, NAN, copysign, erfc, fabs, sqrt
 from libc.stdint cimport int64_t
 from scipy.special.cython_special cimport chdtrc
 
+from estimand._core.vector cimport WIDTH, less, load_or, splat, store_up_to, vabs, vec, where
 from estimand.hypotests.merging cimport Merge, pass_run
+from estimand.hypotests.rounding cimport rounding_error
 
 cpdef enum:
     WILCOX = 0
@@ -73,31 +75,19 @@ def rank_sums(
             )
 
 
-cdef inline double rounding_error(double x, double precision) noexcept nogil:
-    """Two roundings: one as the number was read, and one in a change of units.
-
-    A whole number that its type can count up to is taken as exact.
-    """
-    cdef double error = fabs(x) * precision
-    if error <= 2:
-        return 0 if x == <double><int64_t>x else error
-    return error if error < INFINITY else 0
-
-
 def differences(
     const double[:, ::1] x, const double[:, ::1] y, double x_precision, double y_precision,
-    double undefined, double[:, ::1] out, double[:, ::1] errors,
+    double[:, ::1] out, double[:, ::1] errors,
 ):
     """Write x - y, or 0 if it is within its rounding error, and bounds on those errors."""
-    cdef Py_ssize_t row, i
-    cdef double a, b, error
+    cdef Py_ssize_t i, n = x.shape[0] * x.shape[1]
+    cdef vec a, b, error
     with nogil:
-        for row in range(x.shape[0]):
-            for i in range(x.shape[1]):
-                a, b = x[row, i], y[row, i]
-                error = rounding_error(a, x_precision) + rounding_error(b, y_precision)
-                errors[row, i] = error
-                out[row, i] = a - b if fabs(a - b) > error else 0 if a - b == a - b else undefined
+        for 0 <= i < n by WIDTH:
+            a, b = load_or(&x[0, 0] + i, n - i, 0), load_or(&y[0, 0] + i, n - i, 0)
+            error = rounding_error(a, x_precision) + rounding_error(b, y_precision)
+            store_up_to(&errors[0, 0] + i, n - i, error)
+            store_up_to(&out[0, 0] + i, n - i, where(less(error, vabs(a - b)), a - b, splat(0)))
 
 
 def signed_ranks(

@@ -49,6 +49,7 @@ cdef class Tail:
     cdef double* cumulative
     cdef Py_ssize_t n, m
     cdef int64_t known, centre
+    cdef double total
     cdef bint untied
 
     def __cinit__(self, Py_ssize_t n, Py_ssize_t m):
@@ -86,7 +87,7 @@ cdef class Tail:
                 self.tabulate(excess + 1)
             else:
                 return NAN
-        return self.cumulative[excess]
+        return self.cumulative[excess] / self.total
 
     cdef int tabulate(self, int64_t bound) except -1 nogil:
         cdef Py_ssize_t i, stride = bound + 1 + WIDTH
@@ -108,10 +109,11 @@ cdef class Tail:
                 self.cumulative += self.m * stride
             for i in range(1, self.m + 1):
                 total = total * (self.n - self.m + i) / i
+        cdef double* counts = self.cumulative
         for i in range(bound + 1):
-            running += self.cumulative[i]
-            self.cumulative[i] = running / total
-        self.known = bound
+            running += counts[i]
+            counts[i] = running
+        self.known, self.total = bound, total
         return 0
 
     cdef void count_signs(self, int64_t bound) noexcept nogil:

@@ -21,7 +21,9 @@ Axes = int | Sequence[int] | None
 Solver = Callable[[list[Floats], Floats], object]
 
 ALTERNATIVES = {"two-sided": 0, "less": -1, "greater": 1}
-_VALUES_PER_TASK = 1 << 17
+_VALUES_PER_TASK, _RAW_VALUES_PER_TASK = 1 << 17, 1 << 19
+_FLOAT = np.dtype(float)
+_PRECISIONS = {2: 2.0**-10, 4: 2.0**-23}
 
 
 def side_of(alternative: str) -> int:
@@ -32,6 +34,11 @@ def flag(name: str, value: object) -> bool:
     if value is True or value is False or (isinstance(value, int | np.bool_) and value in (0, 1)):
         return bool(value)
     raise TypeError(f"{name} must be True or False, not {value!r}")
+
+
+def precision_of(array: Array) -> float:
+    """The spacing of an array's numbers next to 1, as far as float64 keeps it; 0 for integers."""
+    return _PRECISIONS.get(array.itemsize, 2.0**-52) if array.dtype.kind == "f" else 0
 
 
 def _huge_integers(arrays: list[Array]) -> bool:
@@ -141,14 +148,19 @@ class Batch:
         self.rows[:count] = [part.reshape(a.shape) for part, a in zip(parts, arrays, strict=True)]
         return values
 
-    def subtract_exactly(self) -> None:
-        """Replace pairs of integers by their difference and 0, where floats would round them."""
+    def prepare_differences(self) -> list[float]:
+        """The precisions of two paired samples.
+
+        Integers that floats would round are replaced by their difference and 0.
+        """
+        precisions = [precision_of(rows) for rows in self.rows]
         if _huge_integers(self.rows):
             first, second = self._take(self.rows, slice(None))
             gaps = (first.astype(object) - second.astype(object)).astype(float)
             if self._masks is not None:
                 self._masks = self._take(self._masks, slice(None))
             self.rows, self._owners = [gaps, np.zeros_like(gaps)], None
+        return precisions
 
     def sort_and_pair_with(self, function: Callable[[Floats], Floats]) -> None:
         """Sort the only sample, and add a function of it, called once and on no NaN, as a pair."""
@@ -169,25 +181,28 @@ class Batch:
             values = function(filled.reshape(*self.problems, -1)).reshape(ordered.shape)
         self.rows, self.paired = [ordered, values], True
 
-    def solve(self, solver: Solver, width: int, undefined: str, cost: int = 0) -> Sequence[Values]:
+    def solve(
+        self, solver: Solver, width: int, undefined: str, cost: int = 0, raw: bool = False
+    ) -> Sequence[Values]:
         """The `width` results, each a scalar or an array.
 
         `undefined` says why a p-value can be NaN. `cost` is the work of one problem beyond reading
-        it, in values read.
+        it, in values read. A `raw` solver takes any layout, and gives a NaN p-value for a NaN, so
+        that complete data need no copy and no search.
         """
         size = math.prod(self.problems)
         out = np.empty((size, width))
         if size == 1:
-            spoiled, empty = self._solve_rows(solver, self.rows, self._masks, out)
+            spoiled, empty = self._solve_rows(solver, self.rows, self._masks, out, raw)
             failed = int(math.isnan(out[0, 1]))
         else:
 
             def task(some: slice) -> tuple[int, int]:
                 masks = None if self._masks is None else self._take(self._masks, some)
-                return self._solve_rows(solver, self._take(self.rows, some), masks, out[some])
+                return self._solve_rows(solver, self._take(self.rows, some), masks, out[some], raw)
 
             cost += sum(rows.shape[1] for rows in self.rows) + 1
-            tasks = threads.split(size, _VALUES_PER_TASK // cost)
+            tasks = threads.split(size, (_RAW_VALUES_PER_TASK if raw else _VALUES_PER_TASK) // cost)
             counts = threads.run(task, tasks, self.workers, "tests")
             spoiled, empty = (sum(count[j] for count in counts) for j in range(2))
             failed = int(np.isnan(out[:, 1]).sum())
@@ -208,9 +223,14 @@ class Batch:
         ]
 
     def _solve_rows(
-        self, solver: Solver, given: list[Array], masks: list[Flags] | None, out: Floats
+        self, solver: Solver, given: list[Array], masks: list[Flags] | None, out: Floats, raw: bool
     ) -> tuple[int, int]:
         """Return how many problems a NaN has spoiled, and how many have an empty sample."""
+        if raw and masks is None and all(array.size for array in given):
+            usual = [a if a.dtype is _FLOAT and a.flags.aligned else a.astype(float) for a in given]
+            solver(usual, out)
+            if not math.isnan(out[0, 1] if len(out) == 1 else out[:, 1].sum()):
+                return 0, 0
         rows, complete = [], masks is None
         for array in given:
             rows.append(array := checks.contiguous(array))

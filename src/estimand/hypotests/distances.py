@@ -12,8 +12,8 @@ from scipy.special import kolmogorov, ndtr
 from estimand._core import checks, sorting, threads
 from estimand._core.results import TestResult
 from estimand._core.typing import Data, Floats, Values
+from estimand.empirical._crossing import kolmogorov_sf
 from estimand.empirical._ranks import any_nan
-from estimand.empirical.crossing import kolmogorov_sf
 from estimand.hypotests import _distances, cramer_law
 from estimand.hypotests.batches import ALTERNATIVES, Axes, Batch, side_of
 

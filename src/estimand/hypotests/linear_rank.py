@@ -9,8 +9,7 @@ import numpy as np
 from estimand._core import checks, streams
 from estimand._core.typing import Data, Flags, Floats, Indices, Seed, Values
 from estimand.hypotests import _rank_sums, score_laws
-from estimand.hypotests.batches import Axes, Batch
-from estimand.hypotests.pairs import precision_of
+from estimand.hypotests.batches import Axes, Batch, precision_of
 from estimand.hypotests.rank_tests import (
     ASYMPTOTIC,
     EXACT,

@@ -11,7 +11,6 @@ from estimand._core.results import Interval, TestResult
 from estimand._core.typing import Data, Floats, Values
 from estimand.hypotests import _mean_tests
 from estimand.hypotests.batches import Axes, Batch, flag, named, side_of
-from estimand.hypotests.pairs import Pairs
 from estimand.hypotests.resampled import Resampler
 
 _NO_VARIANCE = "the variance estimate is zero or undefined (constant, infinite or too few values)"
@@ -114,9 +113,9 @@ def ttest_1samp(
         )
 
     def solve(rows: list[Floats], out: Floats) -> None:
-        _mean_tests.one_sample(rows[0], rows[1], None, side, out)
+        _mean_tests.one_sample(_summaries(rows[:1], 0, workers), rows[1], side, out)
 
-    return _one_sample_result(batch.solve(solve, 5, _NO_VARIANCE), side)
+    return _one_sample_result(batch.solve(solve, 5, _NO_VARIANCE, raw=True), side)
 
 
 def ttest_rel(
@@ -151,20 +150,30 @@ def ttest_rel(
     """
     side = side_of(alternative)
     batch = Batch({"a": a, "b": b}, axis, nan_policy, keepdims, workers, paired=True)
-    pairs = Pairs(batch)
+    first, second = batch.prepare_differences()
 
     def solve(rows: list[Floats], out: Floats) -> None:
-        gaps, errors = pairs.differences(rows, np.nan)
-        _mean_tests.one_sample(gaps, None, errors, side, out)
+        x, y = rows
+        summary = np.empty((len(out), 1, _mean_tests.SUMMARY))
+        if x.shape[1] <= _mean_tests.SHORT:
+            _mean_tests.summarise_short(x, y, first, second, summary, 0)
+        else:
+            x, y = checks.contiguous(x), checks.contiguous(y)
+            _mean_tests.summarise_pairs(x, y, first, second, np.empty(x.shape[1]), summary)
+        _mean_tests.one_sample(summary, None, side, out)
 
-    return _one_sample_result(batch.solve(solve, 5, _NO_VARIANCE), side)
+    return _one_sample_result(batch.solve(solve, 5, _NO_VARIANCE, raw=True), side)
 
 
 def _summaries(rows: list[Floats], trim: float, workers: int | None) -> Floats:
     out = np.empty((len(rows[0]), len(rows), _mean_tests.SUMMARY))
     for j, sample in enumerate(rows):
-        cut = int(trim * sample.shape[1])
-        _mean_tests.summarise(sorting.sort_rows(sample, workers) if cut else sample, cut, out, j)
+        if cut := int(trim * sample.shape[1]):
+            _mean_tests.summarise(sorting.sort_rows(sample, workers), cut, out, j)
+        elif sample.shape[1] <= _mean_tests.SHORT:
+            _mean_tests.summarise_short(sample, None, 0, 0, out, j)
+        else:
+            _mean_tests.summarise(checks.contiguous(sample), 0, out, j)
     return out
 
 
@@ -216,7 +225,7 @@ def ttest_ind(
         _mean_tests.two_samples(_summaries(rows, trim, workers), pooled, side, out)
 
     if method is None:
-        found = batch.solve(solve, 5, _NO_VARIANCE)
+        found = batch.solve(solve, 5, _NO_VARIANCE, raw=not trim)
         return TtestResult(found[0], found[1], found[2], found[3], found[4], side)
 
     resampler = Resampler.of(method, "None, a scipy.stats.MonteCarloMethod", simulation=True)
@@ -279,5 +288,5 @@ def f_oneway(
     def solve(rows: list[Floats], out: Floats) -> None:
         _mean_tests.one_way(_summaries(rows, 0, workers), pooled, out)
 
-    found = batch.solve(solve, 4, _NO_VARIANCE)
+    found = batch.solve(solve, 4, _NO_VARIANCE, raw=True)
     return OneWayResult(found[0], found[1], found[2], found[3])

@@ -1,2 +1,3 @@
-scalar_kernels += ['hypotests/_rank_sums']
-vector_kernels += ['hypotests/_distances', 'hypotests/_mean_tests', 'hypotests/_score_sums']
+vector_kernels += [
+  'hypotests/_distances', 'hypotests/_mean_tests', 'hypotests/_rank_sums', 'hypotests/_score_sums',
+]

@@ -12,7 +12,6 @@ from estimand.empirical import ranks
 from estimand.empirical._ranks import AVERAGE
 from estimand.hypotests import _rank_sums, _score_sums
 from estimand.hypotests.batches import Axes, Batch, flag, named, side_of
-from estimand.hypotests.pairs import Pairs
 from estimand.hypotests.resampled import Resampler, centred_pvalues
 from estimand.hypotests.score_laws import TOO_LARGE
 
@@ -219,10 +218,13 @@ def wilcoxon(
     method, resampler = _method(mode or method, ("auto", "exact", "asymptotic", "approx"))
     samples = {"x": x} if y is None else {"x": x, "y": y}
     batch = Batch(samples, axis, nan_policy, keepdims, workers, paired=True)
-    pairs = None if y is None else Pairs(batch)
+    first, second = (0, 0) if y is None else batch.prepare_differences()
 
     def solve(rows: list[Floats], out: Floats) -> None:
-        gaps, errors = (rows[0], None) if pairs is None else pairs.differences(rows, 0)
+        gaps, errors = rows[0], None
+        if y is not None:
+            gaps, errors = np.empty(gaps.shape), np.empty(gaps.shape)
+            _rank_sums.differences(rows[0], rows[1], first, second, gaps, errors)
         few = {"auto": _FEW_PAIRS, "resampled": 1}.get(method, 0)
         exact = method == "exact" or gaps.shape[1] <= few
         doubled = np.empty(gaps.shape) if exact or resampler else None
