@@ -36,3 +36,11 @@ def test_search_matches_numpy(make, n, m, rng):
     assert_array_equal(
         sorting.count_at_most(points, queries, 2), np.searchsorted(points, queries, side="right")
     )
+
+
+@pytest.mark.parametrize("shape", [(1, 300_000), (9000, 30), (2, 40_000), (3, 5)])
+@pytest.mark.parametrize("workers", [1, 2, 3])
+def test_rows_of_several_arrays(shape, workers, rng):
+    arrays = list(rng.normal(size=(2, *shape)))
+    arrays[0][0, 1] = np.nan
+    assert_array_equal(sorting.sort_each(arrays, workers), np.sort(arrays))

@@ -46,6 +46,9 @@ def test_any_container(hold):
 def test_huge_integers_text_and_dates_keep_their_order():
     assert_array_equal(es.rankdata(2**62 + np.array([2, 0, 1, 1])), [4, 1, 2.5, 2.5])
     assert_array_equal(es.rankdata(["pear", "fig", "plum"]), [2, 1, 3])
+    assert_array_equal(es.rankdata([2**70 + 1, 2**70]), [2, 1])
+    for hold in (list, pd.Series):
+        assert_array_equal(es.rankdata(hold(["b", np.nan, "a"]), nan_policy="omit"), [2, np.nan, 1])
     dates = pd.Series(pd.to_datetime(["2020-03-01", None, "2019-01-01"]))
     assert_array_equal(es.rankdata(dates, nan_policy="omit"), [2, np.nan, 1])
 

@@ -95,7 +95,7 @@ def distances(x, y):
 
 
 @pytest.mark.parametrize(
-    ("m", "n", "values"), [(1, 5, 3), (4, 6, 3), (5, 5, 6), (7, 3, 99), (3, 4, 1)]
+    ("m", "n", "values"), [(1, 5, 3), (4, 6, 3), (5, 5, 6), (7, 3, 99), (5, 5, 10**9), (3, 4, 1)]
 )
 def test_two_samples_by_enumeration(m, n, values, rng):
     pooled = rng.integers(values, size=m + n)
@@ -106,6 +106,13 @@ def test_two_samples_by_enumeration(m, n, values, rng):
         found = es.ks_2samp(x, y, side, axis=1)
         assert_allclose(found.statistic, heights / (m * n))
         assert_allclose(found.pvalue, (heights >= heights[:, None]).mean(axis=1), rtol=1e-13)
+
+
+@pytest.mark.parametrize("side", SIDES)
+@pytest.mark.parametrize("shift", [0, 0.5, 2])
+def test_unequal_samples_into_the_tail(side, shift, rng):
+    x, y = rng.normal(size=300), rng.normal(shift, size=211)
+    assert_allclose(es.ks_2samp(x, y, side), tuple(stats.ks_2samp(x, y, side))[:2], rtol=1e-10)
 
 
 def test_tied_samples_have_their_exact_p_value():

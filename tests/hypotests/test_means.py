@@ -144,6 +144,12 @@ def test_enumerated_permutations(options, rng):
     assert_allclose(tuple(es.ttest_ind(x, y, **options)), tuple(stats.ttest_ind(x, y, **options)))
 
 
+def test_a_permutation_test_keeps_its_p_value_without_variance():
+    method = stats.PermutationMethod()
+    assert_allclose(es.ttest_ind([1, 1, 1], [2, 2, 2], method=method), [-np.inf, 0.1])
+    assert np.isnan(quietly(es.ttest_ind, [1, 2, np.inf], [1, 2, 3], method=method).pvalue)
+
+
 def test_simulated_p_values(rng):
     x, y = rng.normal(size=(2, 40, 9))
     exact = es.ttest_ind(x, y, axis=1).pvalue

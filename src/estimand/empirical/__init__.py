@@ -11,11 +11,11 @@ from estimand.empirical.distribution import ECDF, ecdf
 from estimand.empirical.order_laws import (
     JointOrderLaw,
     OrderStatisticLaw,
-    RangeLaw,
     quantile_coverage,
     quantile_standard_error,
 )
 from estimand.empirical.quantiles import order_statistics, quantile
+from estimand.empirical.range_law import RangeLaw
 from estimand.empirical.ranks import rankdata
 
 __all__ = [

@@ -3,6 +3,7 @@
 import numpy as np
 
 from estimand._core import checks, sorting, threads
+from estimand._core.labels import label_codes
 from estimand._core.typing import Array, Data, Flags, Floats, Indices
 from estimand.empirical import _ranks, weighting
 
@@ -61,7 +62,7 @@ def rankdata(
     Parameters
     ----------
     a : array_like
-        Numbers, or an array of text or dates. Integers are compared exactly. Masked entries are
+        Numbers, text or dates. Integers are compared exactly. Masked entries are
         left out, and get NaN.
     method : {"average", "min", "max", "dense", "ordinal"}
         Tied values share the mean, the lowest or the highest of their ranks; or get the number of
@@ -131,13 +132,16 @@ def rankdata(
 def _comparable(a: Data) -> Array:
     """Numbers that keep the order of `a` when they are read as floats."""
     array = np.asarray(a)
-    if array.dtype.kind in "USmM":
-        codes = np.unique(array, return_inverse=True)[1].reshape(array.shape)
-        return np.where(array == array, codes, np.nan)
-    array = checks.reals("a", array)
-    if weighting.exceeds_floats(array.dtype, array):
-        return np.unique(array, return_inverse=True)[1].reshape(array.shape)
-    return array
+    if array.dtype.kind in "US" and not isinstance(a, np.ndarray):
+        array = np.asarray(a, dtype=object)  # or a NaN among text would become "nan"
+    if array.dtype.kind == "O":
+        coded = {type(x) for x in array.flat if not checks.is_missing(x)} in ({str}, {int})
+    else:
+        coded = array.dtype.kind in "USmM" or weighting.exceeds_floats(array.dtype, array)
+    if not coded or array.size == 0:
+        return checks.reals("a", array)
+    codes = label_codes("a", array.ravel(), array.size).reshape(array.shape)
+    return np.where(codes < 0, np.nan, codes)
 
 
 def _rank_present(rows: Floats, missing: Flags, method: int, workers: int | None) -> Floats:

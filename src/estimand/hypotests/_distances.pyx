@@ -112,6 +112,21 @@ cdef double crossing_chance(
     return min(crossed, 1)
 
 
+cdef double reflected_chance(Py_ssize_t n, Py_ssize_t lead, int side) noexcept nogil:
+    """`crossing_chance` for two untied samples of n, by Gnedenko and Korolyuk's reflections."""
+    cdef double term = 1, total = 0, sign = 2
+    cdef Py_ssize_t k
+    for k in range(1, n + 1):
+        term *= (n + 1.0 - k) / (n + k)
+        if k % lead == 0:
+            if side:
+                return term
+            total, sign = total + sign * term, -sign
+        if term <= 1e-18 * total:
+            break
+    return 1 if lead == 1 else min(total, 1)
+
+
 cdef inline Py_ssize_t count_below(const double* x, Py_ssize_t n, double value) noexcept nogil:
     cdef Py_ssize_t half, count = 0
     while n > 0:
@@ -160,12 +175,12 @@ def smirnov(
     cdef double value, negligible
     cdef Merge walk
     # For each extreme: how many of x, and of y, lie at or before it.
-    cdef Py_ssize_t above_i, above_j, below_i, below_j, i, j
+    cdef Py_ssize_t above_i, above_j, below_i, below_j, i, j, runs
     with nogil:
         for row in range(x.shape[0]):
             walk = Merge(&x[row, 0], &y[row, 0], m, n, 0, 0)
             above = below = INT64_MIN
-            above_i = above_j = below_i = below_j = 0
+            above_i = above_j = below_i = below_j = runs = 0
             height = 0 if exact or m + n < 10000 else coarse_height(&walk, side)
             while walk.i + walk.j < m + n:
                 if height:
@@ -181,13 +196,16 @@ def smirnov(
                     for k in range(start, walk.i + walk.j - 1):
                         run_ends[k] = False
                     run_ends[walk.i + walk.j - 1] = True
+                    runs += 1
             if side == -1 or (side == 0 and below > above):
                 gap, i, j, out[row, 3] = below, below_i, below_j, -1
             else:
                 gap, i, j, out[row, 3] = above, above_i, above_j, 1
             value = max(x[row, i - 1] if i else -INFINITY, y[row, j - 1] if j else -INFINITY)
             out[row, 0], out[row, 1], out[row, 2] = gap / (<double>m * n), 1, value
-            if exact and gap > 0:
+            if exact and gap > 0 and m == n and runs == m + n:
+                out[row, 1] = reflected_chance(n, gap // n, side)
+            elif exact and gap > 0:
                 negligible = 0
                 if m + n > 200:
                     # The p-value is at least the chance of passing through the observed extreme.

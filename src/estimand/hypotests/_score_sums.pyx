@@ -10,7 +10,7 @@ from libc.math cimport NAN, fabs, ldexp, lgamma
 from libc.stdint cimport int64_t
 from libc.stdlib cimport calloc, free
 
-from estimand._core.vector cimport WIDTH, load, store
+from estimand._core.vector cimport WIDTH, load, padded, store
 
 cpdef enum:
     SIGNS = -1  # in place of m
@@ -90,13 +90,14 @@ cdef class Tail:
         return self.cumulative[excess] / self.total
 
     cdef int tabulate(self, int64_t bound) except -1 nogil:
-        cdef Py_ssize_t i, stride = bound + 1 + WIDTH
+        cdef Py_ssize_t i, stride = padded(bound + 1) + WIDTH
         cdef bint one_row = self.m == SIGNS or (self.untied and self.m <= FEW)
         cdef double total = UNIT, running = 0
         free(self.table)
         self.table = NULL
-        self.table = <double*>zeros(WIDTH + stride * (1 if one_row else self.m + 1))
-        self.cumulative = self.table + WIDTH
+        self.table = <double*>zeros(2 * WIDTH + stride * (1 if one_row else self.m + 1))
+        # Vectors that straddle cache lines would double the time.
+        self.cumulative = self.table + 2 * WIDTH - <size_t>self.table // 8 % WIDTH
         self.cumulative[0] = UNIT
         if self.m == SIGNS:
             self.count_signs(bound)

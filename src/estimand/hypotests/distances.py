@@ -88,7 +88,7 @@ def _probabilities(cdf: Any, args: Any, workers: int | None) -> Callable[[Floats
         cdf = law.cdf  # type: ignore[union-attr]
     if not callable(cdf):
         raise TypeError(f"cdf must be a function, such as scipy.stats.norm.cdf, not {cdf!r}")
-    standard = _standard_form(cdf, args := tuple(args))
+    standard = _standard_form(cdf, args := tuple(args) if np.iterable(args) else (args,))
 
     def evaluate(x: Floats) -> Floats:
         if standard is None:

@@ -22,6 +22,9 @@ from estimand.hypotests.resampled import Resampler
 from estimand.hypotests.score_laws import NullLaw
 from estimand.hypotests.scores import rank_scores
 
+# What fixes a null law: the sorted scores, the sorted constants, and the tolerance for ties.
+Pattern = tuple[bytes, bytes, float]
+
 # By default the normal law is trusted once this many observations lie outside the largest group,
 # and as many outside the largest run of equal scores.
 _ENOUGH = 30
@@ -122,9 +125,9 @@ def linear_rank_test(
     alternative : {"two-sided", "less", "greater"}
         With rising scores, "greater" means that `x` is the larger sample, or rises with `trend`.
     method : {"auto", "exact", "monte_carlo", "asymptotic"}
-        An exact law reaches about 400 observations in each of two samples for Wilcoxon and median
-        scores, 24 for others, and 15 in all for a trend without ties. By default it is used while
-        it takes milliseconds. After that the law is simulated, unless there are at least 60
+        For Wilcoxon and median scores, an exact law reaches about 400 observations in each of two
+        samples, or a trend of 14; for other scores, 24 and 10. By default it is used while it takes
+        under about 0.1 s. After that the law is simulated, unless there are at least 60
         observations, with 30 outside the largest group and 30 outside the largest run of equal
         scores.
     two_sided : {"doubled", "distance"}
@@ -202,6 +205,8 @@ class _Test:
     single: bool
     null: _Null | None = None
     tables: dict[int, Floats] = field(default_factory=dict)
+    # Laws that many rows share, as untied ones do, are kept for the rest of the batch.
+    common: dict[Pattern, NullLaw | None] = field(default_factory=dict)
 
     def _table(self, n: int) -> Floats:
         if isinstance(self.scores, np.ndarray):
@@ -229,29 +234,32 @@ class _Test:
         law: NullLaw = score_laws.Normal(mean[0], sd[0], 0)
         if self.method != "asymptotic":
             out[sd == 0, 3] = EXACT
-            tolerance = 2 * (
-                (a.blur + 1e-13) * c.values.sum(axis=1) + c.blur * a.values.sum(axis=1)
-            )
-            law = self._refine(a.values, c.values, tolerance, sums, sd > 0, out) or law
+            law = self._refine(a, c, sums, sd > 0, out) or law
         if self.single:
             self.null = _Null(law, sums[0], unit[0])
 
     def _refine(
-        self, a: Floats, c: Floats, tolerance: Floats, sums: Floats, varies: Flags, out: Floats
+        self, scores: _Standard, constants: _Standard, sums: Floats, varies: Flags, out: Floats
     ) -> NullLaw | None:
         """Replace normal p-values by better ones, once for each pattern of ties."""
-        n, law = a.shape[1], None
-        a, c = np.sort(a), np.broadcast_to(np.sort(c), a.shape)
+        a, law = np.sort(scores.values), None
+        c, n = np.broadcast_to(np.sort(constants.values), a.shape), a.shape[1]
+        tolerance = 2 * ((scores.blur + 1e-13) * c.sum(axis=1) + constants.blur * a.sum(axis=1))
         few = (np.maximum(_majority(a), _majority(c)) > n - _ENOUGH) | (n < 2 * _ENOUGH)
         if self.method == "auto" and n > _NEVER_CHEAP:
             varies = varies & few
-        groups: dict[bytes, list[int]] = {}
+        groups: dict[Pattern, list[int]] = {}
         for row in np.flatnonzero(varies):
-            groups.setdefault(a[row].tobytes() + c[row].tobytes(), []).append(int(row))
-        for rows in groups.values():
-            pattern, law = (a[rows[0]], c[rows[0]], float(tolerance[rows].max())), None
+            key = a[row].tobytes(), c[row].tobytes(), float(tolerance[row])
+            groups.setdefault(key, []).append(int(row))
+        for key, rows in groups.items():
+            pattern, law = (a[rows[0]], c[rows[0]], key[2]), None
             if self.method != "monte_carlo":
-                law = score_laws.exact_law(*pattern, self.method == "auto", len(rows))
+                law = self.common.get(key) or score_laws.exact_law(
+                    *pattern, self.method == "auto", len(rows)
+                )
+                if len(rows) > max(len(out) // 2, 1) and len(self.common) < 4:
+                    self.common[key] = law
             if law is not None:
                 out[rows, 1], out[rows, 3] = law.pvalues(sums[rows], self.side), EXACT
             elif self.method == "exact":

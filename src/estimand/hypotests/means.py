@@ -246,7 +246,8 @@ def ttest_ind(
         elif min(sample.shape[1] for sample in rows) > 1:
             # Under permutation, the pooled t rises with the difference of means.
             chosen = statistic if trim else "mean_difference" if pooled else "welch_t"
-            out[:, 1] = resampler.permute(rows, chosen, "independent", side, workers).pvalue
+            permuted = resampler.permute(rows, chosen, "independent", side, workers).pvalue
+            out[:, 1] = np.where(np.isnan(out[:, 3]), np.nan, permuted)
         else:
             out[:, 1] = np.nan
 

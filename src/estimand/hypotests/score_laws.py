@@ -14,7 +14,7 @@ from estimand.hypotests import _score_sums
 
 TOO_LARGE = "these samples are too large for the exact law; use method='asymptotic'"
 # The most sums that are held at once, by default and on request.
-_FEW_SUMS, _MOST_SUMS = 100_000, 20_000_000
+_FEW_SUMS, _MOST_SUMS = 600_000, 20_000_000
 _FEW_STEPS = 3e7
 
 
@@ -231,7 +231,7 @@ def exact_law(
         whole = np.repeat(steps[0], sizes)
         span = lattice[0] @ (whole - whole[::-1]) + 1
         log_states = min(log_states, np.log1p(sizes).sum() + math.log(span))
-    if log_states > math.log(most if cheaply else 2 * most):
+    if log_states > math.log(most):
         return None
     if lattice is None or steps is None:
         return Listed(mean, sd, tolerance, *_deal(other, levels, sizes))
