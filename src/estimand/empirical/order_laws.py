@@ -58,7 +58,7 @@ def _ranks(ranks: Data, n: int) -> Indices:
 def log_power(exponent: Values, base: Floats, complement: Floats) -> Floats:
     special = _special()
     near_one = special.xlog1py(exponent, -complement)
-    return np.where(base < 0.5, special.xlogy(exponent, base), near_one)
+    return np.asarray(np.where(base < 0.5, special.xlogy(exponent, base), near_one))
 
 
 class OrderStatisticLaw:

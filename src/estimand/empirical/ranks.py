@@ -21,6 +21,7 @@ _FLOAT = np.dtype(float)
 def sort_with_order(rows: Floats, workers: int | None, stable: bool) -> tuple[Floats, Indices]:
     """Contiguous rows without NaN, each sorted, and the orders that sort them."""
     n = rows.shape[1]
+    ordered: Floats
     if n <= _ranks.SHORT:
         ordered, order = np.empty(rows.shape), np.empty(rows.shape, dtype=np.intp)
         _ranks.sort_short(rows, ordered, order)
@@ -95,7 +96,8 @@ def rankdata(
         # One clean sample, for which the general path would cost more than the ranks do.
         rows, out = a[None], np.empty((1, len(a)))
         if len(a) and a.flags.carray and rank_rows(rows, code, None, out, workers):
-            return out[0] if code == _ranks.AVERAGE else out[0].astype(np.int64)
+            found: Floats = out[0]
+            return found if code == _ranks.AVERAGE else found.astype(np.int64)
 
     array, mask = _comparable(a), checks.mask_of(a)
     if axis is None:

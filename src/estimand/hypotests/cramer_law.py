@@ -81,7 +81,7 @@ def _rate_remainder(depths: Floats) -> Floats:
 
 
 def _series(a: Floats) -> Floats:
-    return _POLE * a + math.pi**4 / 24 * a * a
+    return np.asarray(_POLE * a + math.pi**4 / 24 * a * a)
 
 
 @functools.cache

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import gammaln, ndtr
 
-from estimand._core.typing import Floats
+from estimand._core.typing import Floats, Indices
 from estimand.hypotests import _score_sums
 
 TOO_LARGE = "these samples are too large for the exact law; use method='asymptotic'"
@@ -31,6 +31,7 @@ class NullLaw(ABC):
         """P(T >= t) for side 1, and P(T <= t) for side -1."""
 
     def pvalues(self, t: Floats, side: int) -> Floats:
+        found: Floats
         if side == _score_sums.DISTANCE:
             gap = np.abs(t - self.mean)
             found = self.tail(self.mean + gap, 1) + self.tail(self.mean - gap, -1)
@@ -93,7 +94,8 @@ class _Lattice(NullLaw):
 
 def _subset_sums(scores: Floats, most: int) -> list[Floats]:
     """The sums of all subsets of each size up to `most`, in the order of their last members."""
-    sums, before = [np.zeros(1)], np.ones(len(scores), dtype=np.intp)
+    sums: list[Floats] = [np.zeros(1)]
+    before = np.ones(len(scores), dtype=np.intp)
     for _ in range(min(most, len(scores))):
         # `before` counts the subsets of the last size that lie wholly before each score.
         starts = before.cumsum() - before
@@ -147,7 +149,7 @@ class Listed(NullLaw):
         return float(self.values[self.values.searchsorted(t - self.tolerance)])
 
 
-def _deal(scores: Floats, levels: Floats, sizes: Floats) -> tuple[Floats, Floats]:
+def _deal(scores: Floats, levels: Floats, sizes: Indices) -> tuple[Floats, Floats]:
     """The law of the sum as each score in turn joins a group. States that agree are merged.
 
     A state's code says, in mixed radix, how many places each group has filled.
@@ -183,7 +185,7 @@ def _on_lattice(values: Floats) -> tuple[Floats, float] | None:
     return None
 
 
-def _log_choose(n: float, k: Floats | float) -> Floats:
+def _log_choose(n: float, k: Indices) -> Floats:
     return np.asarray(gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1))
 
 
