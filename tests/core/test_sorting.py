@@ -42,5 +42,6 @@ def test_search_matches_numpy(make, n, m, rng):
 @pytest.mark.parametrize("workers", [1, 2, 3])
 def test_rows_of_several_arrays(shape, workers, rng):
     arrays = list(rng.normal(size=(2, *shape)))
+    arrays[0].sort()
     arrays[0][0, 1] = np.nan
     assert_array_equal(sorting.sort_each(arrays, workers), np.sort(arrays))

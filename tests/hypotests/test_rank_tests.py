@@ -83,6 +83,13 @@ def test_defaults_and_limits(rng):
             test(x, y, method="exact")
 
 
+@pytest.mark.parametrize("decimals", [2, 3, 4])
+def test_rare_ties_among_untied_stretches(decimals, rng):
+    x, y = rng.normal(size=(2, 200, 400)).round(decimals)
+    for other in (y, y[:20], y + 3):
+        assert_allclose(es.mannwhitneyu(x, other), stats.mannwhitneyu(x, other), rtol=1e-11)
+
+
 @every_shape
 def test_normal_approximations_with_awkward_data(make, rng):
     x, y = make(rng, 300), make(rng, 200)

@@ -132,6 +132,15 @@ cdef class Buckets:
                     prefetch(&out[place] + 16)
 
 
+def is_sorted(const double[::1] x):
+    """False for a NaN too. It stops at the first descent."""
+    cdef Py_ssize_t i = 1, n = x.shape[0]
+    with nogil:
+        while i < n and x[i - 1] <= x[i]:
+            i += 1
+    return i >= n
+
+
 def tag_with_index(const double[::1] x, double centre, Py_ssize_t first, int bits, double[::1] out):
     """Replace the last `bits` of x - centre by the index, so that ties sort in index order."""
     cdef Py_ssize_t i

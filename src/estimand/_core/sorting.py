@@ -93,12 +93,18 @@ def sort_rows(rows: Array, workers: int | None) -> Floats:
 
 
 def sort_each(arrays: list[Floats], workers: int | None) -> list[Floats]:
-    """`sort_rows` of several arrays."""
+    """`sort_rows` of several contiguous arrays. A long row that is in order is not copied."""
     sizes = [array.size for array in arrays]
+    if max(sizes) < 1 << 15:
+        return [sort_rows(array, workers) for array in arrays]
+
+    def task(rows: Floats) -> Floats:
+        done = len(rows) == 1 and _buckets.is_sorted(rows[0])
+        return rows if done else sort_rows(rows, 1 if side_by_side else workers)
+
     # With a thread for each array and none to spare, cutting them up is only more work.
-    if min(sizes) > max(1 << 15, max(sizes) // 2) and threads.count_workers(workers) <= len(sizes):
-        return threads.run(lambda array: sort_rows(array, 1), arrays, workers)
-    return [sort_rows(array, workers) for array in arrays]
+    side_by_side = min(sizes) > max(sizes) // 2 and threads.count_workers(workers) <= len(sizes)
+    return threads.run(task, arrays, workers) if side_by_side else list(map(task, arrays))
 
 
 def sort_with_order(x: Floats, workers: int | None) -> tuple[Floats, Indices]:

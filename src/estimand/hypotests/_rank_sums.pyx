@@ -7,7 +7,10 @@ from libc.math cimport M_SQRT1_2, NAN, copysign, erfc, fabs, sqrt
 from libc.stdint cimport int64_t
 from scipy.special.cython_special cimport chdtrc
 
-from estimand._core.vector cimport WIDTH, less, load_or, splat, store_up_to, vabs, vec, where
+from estimand._core.vector cimport (
+    WIDTH, any_lane, equal, isplat, isum_lanes, ivec, less, load, load_or, splat, store_up_to,
+    tally, vabs, vec, where,
+)
 from estimand.hypotests.merging cimport Merge, pass_run
 from estimand.hypotests.rounding cimport rounding_error
 
@@ -40,6 +43,28 @@ def normal_pvalues(const double[:] excess, const double[:] sd, int side, double[
             approximate(excess[row], sd[row], side, 0, &out[row, 1])
 
 
+cdef inline int64_t pass_untied(Merge* walk, Py_ssize_t* resume) noexcept nogil:
+    """Pass a vector of x and the y below its end, and return its share of U.
+
+    On meeting a tie, pass nothing, and set the place from which to try again.
+    """
+    cdef vec block = load(walk.x + walk.i)
+    cdef double last = walk.x[walk.i + WIDTH - 1], value
+    cdef ivec below = isplat(walk.j)
+    cdef Py_ssize_t j = walk.j
+    cdef bint tied = any_lane(equal(block, load(walk.x + walk.i + 1)))
+    while not tied and j < walk.n and walk.y[j] <= last:
+        value = walk.y[j]
+        j += 1
+        tied = any_lane(equal(block, splat(value))) or (j < walk.n and walk.y[j] == value)
+        below = tally(below, less(splat(value), block))
+    if tied:
+        resume[0] = walk.i + j + 4 * WIDTH
+        return 0
+    walk.i, walk.j = walk.i + WIDTH, j
+    return isum_lanes(below)
+
+
 def rank_sums(
     const double[:, ::1] x, const double[:, ::1] y, int side, double continuity,
     double[:, ::1] doubled, double[:, ::1] out,
@@ -48,7 +73,7 @@ def rank_sums(
 
     `doubled`, if given, gets twice the mid-ranks of the pooled sample, in order.
     """
-    cdef Py_ssize_t row, i, j, k, m = x.shape[1], n = y.shape[1]
+    cdef Py_ssize_t row, i, j, k, resume, m = x.shape[1], n = y.shape[1]
     cdef int64_t twice_u
     cdef double size = m + n, spread, t
     cdef bint wanted = doubled is not None, tied
@@ -56,9 +81,14 @@ def rank_sums(
     with nogil:
         for row in range(x.shape[0]):
             walk = Merge(&x[row, 0], &y[row, 0], m, n, 0, 0)
-            twice_u, spread, tied = 0, 0, False
+            twice_u, spread, tied, resume = 0, 0, False, m + n if wanted else 0
             while walk.i + walk.j < m + n:
                 i, j = walk.i, walk.j
+                if i + j >= resume and i + WIDTH < m:
+                    twice_u += 2 * pass_untied(&walk, &resume)
+                    t = walk.i + walk.j - i - j
+                    spread += t * (i + j) * (i + j + t) + (t * t - 1) * t / 3
+                    continue
                 pass_run(&walk)
                 twice_u += (walk.i - i) * (j + walk.j)
                 t = walk.i + walk.j - i - j

@@ -90,9 +90,9 @@ cdef class Tail:
         return self.cumulative[excess] / self.total
 
     cdef int tabulate(self, int64_t bound) except -1 nogil:
-        cdef Py_ssize_t i, stride = padded(bound + 1) + WIDTH
+        cdef Py_ssize_t i, stride = padded(bound + 4) + WIDTH
         cdef bint one_row = self.m == SIGNS or (self.untied and self.m <= FEW)
-        cdef double total = UNIT, running = 0
+        cdef double total = UNIT, running = 0, two, three
         free(self.table)
         self.table = NULL
         self.table = <double*>zeros(2 * WIDTH + stride * (1 if one_row else self.m + 1))
@@ -111,18 +111,24 @@ cdef class Tail:
             for i in range(1, self.m + 1):
                 total = total * (self.n - self.m + i) / i
         cdef double* counts = self.cumulative
-        for i in range(bound + 1):
-            running += counts[i]
-            counts[i] = running
+        # Four at a time, since each sum must wait for the last.
+        for i in range(0, bound + 1, 4):
+            two = counts[i] + counts[i + 1]
+            three = two + counts[i + 2]
+            counts[i], counts[i + 1] = running + counts[i], running + two
+            counts[i + 2] = running + three
+            running += three + counts[i + 3]
+            counts[i + 3] = running
         self.known, self.total = bound, total
         return 0
 
     cdef void count_signs(self, int64_t bound) noexcept nogil:
         cdef double* counts = self.cumulative
         cdef Py_ssize_t i, e, score
+        cdef const int64_t* sums = self.sums
         for i in range(self.n):
-            score = self.score(i)
-            e = min(self.sums[i + 1], bound) // WIDTH * WIDTH
+            score = sums[i + 1] - sums[i]
+            e = min(sums[i + 1], bound) & -WIDTH
             while e + WIDTH > score:
                 store(counts + e, load(counts + e) + load(counts + e - score))
                 e -= WIDTH
