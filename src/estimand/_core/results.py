@@ -69,6 +69,12 @@ class Table:
     def __getitem__(self, column: str) -> Array:
         return np.asarray(self.columns[column])
 
+    def to_frame(self) -> Any:
+        """The table as a pandas data frame, indexed by the row labels. It needs pandas."""
+        from pandas import DataFrame
+
+        return DataFrame({name: self[name] for name in self.columns}, index=list(self.rows))
+
     def _cells(self) -> list[list[str]]:
         body = [
             [str(label), *(_format(column[i]) for column in self.columns.values())]
