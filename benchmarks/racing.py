@@ -108,7 +108,7 @@ class TimedElsewhere:
         self.seconds, self.values = output[0], output[1:]
 
 
-def _duration(seconds):
+def duration(seconds):
     milliseconds = seconds * 1e3
     if milliseconds < 1:
         return f"{milliseconds * 1e3:.3g} µs"
@@ -119,7 +119,7 @@ def _describe(name, result):
     if result is None:
         return f"{name} absent"
     seconds, error = result
-    return f"{name} {_duration(seconds)}" + (f" (error {error:.0e})" if error else "")
+    return f"{name} {duration(seconds)}" + (f" (error {error:.0e})" if error else "")
 
 
 def markdown_table():
@@ -132,7 +132,7 @@ def markdown_table():
             ours = results["estimand"][0]
             ratio = peers[0][1][0] / ours
             yield (
-                f"| {title} | {_duration(ours)} | {_describe(*peers[0])} | **{ratio:.1f}x** | "
+                f"| {title} | {duration(ours)} | {_describe(*peers[0])} | **{ratio:.1f}x** | "
                 f"{target}x{'' if ratio >= target else ', missed'} | "
                 f"{', '.join(_describe(*other) for other in peers[1:])} |"
             )

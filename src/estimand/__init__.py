@@ -23,8 +23,20 @@ if TYPE_CHECKING:
     )
     from estimand.bayes import glm_posterior
     from estimand.bounds import finite_sample_interval, weighted_chi2
-    from estimand.empirical import ecdf, order_statistics, quantile
+    from estimand.empirical import ecdf, order_statistics, quantile, rankdata
     from estimand.estimation import gaussian_mixture
+    from estimand.hypotests import (
+        cramervonmises,
+        f_oneway,
+        kruskal,
+        ks_1samp,
+        ks_2samp,
+        mannwhitneyu,
+        ttest_1samp,
+        ttest_ind,
+        ttest_rel,
+        wilcoxon,
+    )
     from estimand.regression import glm, lm, nonlinear_least_squares, quantile_regression, ridge
     from estimand.resampling import bootstrap, jackknife, monte_carlo_test, permutation_test
     from estimand.sampling import accept_reject, ess, metropolis_hastings, rhat
@@ -40,10 +52,12 @@ __all__ = [
     "bayes",
     "bootstrap",
     "bounds",
+    "cramervonmises",
     "ecdf",
     "empirical",
     "ess",
     "estimation",
+    "f_oneway",
     "families",
     "finite_sample_interval",
     "gaussian_mixture",
@@ -51,7 +65,11 @@ __all__ = [
     "glm_posterior",
     "hypotests",
     "jackknife",
+    "kruskal",
+    "ks_1samp",
+    "ks_2samp",
     "lm",
+    "mannwhitneyu",
     "metropolis_hastings",
     "monte_carlo_test",
     "nonlinear_least_squares",
@@ -59,6 +77,7 @@ __all__ = [
     "permutation_test",
     "quantile",
     "quantile_regression",
+    "rankdata",
     "regression",
     "regression_spline",
     "resampling",
@@ -70,17 +89,32 @@ __all__ = [
     "simulation",
     "smoothing",
     "smoothing_spline",
+    "ttest_1samp",
+    "ttest_ind",
+    "ttest_rel",
     "weighted_chi2",
+    "wilcoxon",
 ]
 
 # Subjects load on first use, so that a quantile does not wait for SciPy to import.
 _SUBJECTS = {
     "bayes": ["glm_posterior"],
-    "empirical": ["ecdf", "order_statistics", "quantile"],
+    "empirical": ["ecdf", "order_statistics", "quantile", "rankdata"],
     "bounds": ["finite_sample_interval", "weighted_chi2"],
     "estimation": ["gaussian_mixture"],
     "families": [],
-    "hypotests": [],
+    "hypotests": [
+        "cramervonmises",
+        "f_oneway",
+        "kruskal",
+        "ks_1samp",
+        "ks_2samp",
+        "mannwhitneyu",
+        "ttest_1samp",
+        "ttest_ind",
+        "ttest_rel",
+        "wilcoxon",
+    ],
     "regression": ["glm", "lm", "nonlinear_least_squares", "quantile_regression", "ridge"],
     "resampling": ["bootstrap", "jackknife", "monte_carlo_test", "permutation_test"],
     "sampling": ["accept_reject", "ess", "metropolis_hastings", "rhat"],

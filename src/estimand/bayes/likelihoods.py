@@ -91,7 +91,7 @@ class Predictive:
 
         def table(points: Floats, thetas: Floats) -> Floats:
             densities = np.exp(log_densities(self.model, points, thetas))
-            whole = (points % 1 == 0).reshape(len(points), -1).all(axis=1)
+            whole = (points == np.floor(points)).reshape(len(points), -1).all(axis=1)
             return np.where(whole | (not self.model.discrete), densities, 0)
 
         return self._average(table, x)

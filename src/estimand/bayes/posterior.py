@@ -9,7 +9,7 @@ from scipy.optimize import brentq, minimize
 
 from estimand._core import checks
 from estimand._core.errors import ConvergenceError
-from estimand._core.results import Interval, Table
+from estimand._core.results import Interval, Table, Tabular
 from estimand._core.typing import Data, Floats, Seed, Values
 from estimand.families.laws import Law
 from estimand.families.roots import last_inside
@@ -33,7 +33,7 @@ class BayesEstimate(NamedTuple):
     expected_loss: Values
 
 
-class Posterior(ABC):
+class Posterior(Tabular, ABC):
     """A law for a parameter, which `update` turns into the law given more data.
 
     Attributes

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from estimand._core import checks, extras
-from estimand._core.results import Interval, Table
+from estimand._core.results import Interval, Table, Tabular
 from estimand._core.typing import Floats, Indices
 from estimand.sampling import diagnostics
 from estimand.sampling.mixing import Quantity, measure
@@ -31,7 +31,7 @@ class Checkpoint(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Chains:
+class Chains(Tabular):
     """Draws from Markov chains, without their warm-up; made by `metropolis_hastings` or `gibbs`.
 
     Attributes

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from estimand._core import checks, threads
-from estimand._core.results import Interval, Table
+from estimand._core.results import Interval, Table, Tabular
 from estimand._core.typing import Array, Flags
 from estimand.simulation import measures
 from estimand.simulation.blocks import SOLE, Block, Job, generator, is_interval, merge
@@ -29,7 +29,7 @@ class Failure(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Study:
+class Study(Tabular):
     """The replicates of an experiment, made by `simulate`. Pickling leaves the experiment behind.
 
     Attributes
@@ -166,7 +166,7 @@ class Study:
             if any(name in figures for _, figures in rows):
                 columns[name] = [figures.get(name, np.nan) for _, figures in rows]
         notes = [self.failure_note()] if self.failures else []
-        return Table(f"{self.n_replicates} replicates", names, columns, notes)
+        return Table(f"{self.n_replicates} replicates", names, columns, notes, compact=True)
 
     def __repr__(self) -> str:
         return (

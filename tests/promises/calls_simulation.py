@@ -1,0 +1,4 @@
+"""tests/simulation has the seeds, workers and pickling of a study."""
+
+CALLS = []
+WITHOUT_DATA = ["simulate"]
