@@ -12,6 +12,8 @@ from estimand._core import checks, threads
 from estimand._core.errors import warn
 from estimand._core.results import Interval
 from estimand._core.typing import Data, Floats, Values
+from estimand.empirical import _kernel_sums
+from estimand.empirical.gridding import KERNELS, GriddedDensity, Gridder
 from estimand.empirical.quantiles import order_statistics, quantile
 
 Kernel = Callable[[Floats], Values]
@@ -24,13 +26,6 @@ def _gaussian(u: Floats) -> Floats:
     return np.exp(u, out=u)
 
 
-_KERNELS: dict[str, Kernel] = {
-    "gaussian": _gaussian,
-    "epanechnikov": lambda u: 0.75 * np.maximum(1 - u * u, 0),
-    "triangular": lambda u: np.maximum(1 - np.abs(u), 0),
-}
-
-
 def _silverman(sd: Values, quartile_range: Values, n: Values) -> Values:
     # Ties can close the quartiles, but the bandwidth must stay positive.
     return 0.9 * np.where(quartile_range > 0, np.minimum(sd, quartile_range / 1.34), sd) * n**-0.2
@@ -39,7 +34,12 @@ def _silverman(sd: Values, quartile_range: Values, n: Values) -> Values:
 def rule_of_thumb(rows: Floats) -> Floats:
     """Silverman's bandwidth for each row."""
     n, (low, high) = rows.shape[1], quantile(rows, [0.25, 0.75], axis=1)
-    sd = (rows - low[:, None]).std(axis=1) * math.sqrt(n / max(n - 1, 1))
+    # A quartile is within two standard deviations of the mean, so these sums barely cancel.
+    sums = np.zeros((2, len(rows)))
+    for part in threads.split(n, 1 << 15):
+        gaps = rows[:, part] - low[:, None]
+        sums += gaps.sum(axis=1), np.einsum("ij,ij->i", gaps, gaps)
+    sd = np.sqrt((sums[1] - sums[0] ** 2 / n) / max(n - 1, 1))
     return np.asarray(_silverman(sd, high - low, n))
 
 
@@ -60,27 +60,81 @@ class KernelDensity:
 
     bandwidth: float
     _points: Floats
-    _masses: Floats
+    # They sum to 1; None if they are equal.
+    _masses: Floats | None
     _kernel: str | Kernel
     _workers: int | None
 
+    @property
+    def _divisor(self) -> float:
+        return self.bandwidth * (len(self._points) if self._masses is None else 1)
+
     def __call__(self, t: Data) -> Values:
+        """The exact sum over the sample at each `t`. For many points `grid` is far faster."""
         queries = checks.floats("t", t)
-        kernel = self._kernel if callable(self._kernel) else _KERNELS[self._kernel]
-        flat = queries.ravel()
+        flat, kernel, masses = checks.contiguous(queries.ravel()), self._kernel, self._masses
+        points, sums = self._points, np.zeros(len(flat))
 
-        def task(part: slice) -> Floats:
-            total = np.zeros(len(flat[part]))
-            for block in threads.split(len(self._points), 4096):
-                gaps = flat[part, None] - self._points[block]
-                gaps /= self.bandwidth
-                total += np.einsum("ij,j->i", kernel(gaps), self._masses[block])
-            return total
+        def task(part: slice) -> None:
+            if isinstance(kernel, str):
+                shape = KERNELS[kernel].shape
+                _kernel_sums.at_queries(
+                    shape, self.bandwidth, points, masses, flat[part], sums[part]
+                )
+                return
+            for block in threads.split(len(points), 4096):
+                with np.errstate(over="ignore"):
+                    terms = np.asarray(kernel((flat[part, None] - points[block]) / self.bandwidth))
+                sums[part] += terms.sum(axis=1) if masses is None else terms @ masses[block]
 
-        parts = threads.split(len(flat), 2**16 // min(len(self._points), 4096))
-        with np.errstate(over="ignore"):
-            values = np.concatenate([[], *threads.run(task, parts, self._workers, "density")])
-        return (values / self.bandwidth).reshape(queries.shape)[()]
+        size = 2**20 // len(points) if isinstance(kernel, str) else 2**16 // min(len(points), 4096)
+        threads.run(task, threads.split(len(flat), size), self._workers, "density")
+        return (sums / self._divisor).reshape(queries.shape)[()]
+
+    def grid(
+        self, size: int = 1024, limits: Data = None, *, tolerance: float = 1e-4
+    ) -> GriddedDensity:
+        """The density at evenly spaced points, in time linear in the sample size.
+
+        Parameters
+        ----------
+        size : int
+        limits : (low, high), optional
+            By default the range of the sample, and four bandwidths more on each side; one for a
+            kernel that ends there.
+        tolerance : float
+            The largest error allowed, as a share of the highest density on or near the grid. A
+            callable kernel is summed exactly, at the cost of ``size`` terms for each observation.
+
+        Returns
+        -------
+        GriddedDensity
+            The `points`, the `density`, and a bound on its `error` that holds for any data.
+
+        Examples
+        --------
+        >>> x = np.random.default_rng(1).normal(size=100_000)
+        >>> f = es.empirical.kernel_density(x)
+        >>> points, density, error = f.grid(200)
+        >>> print(np.abs(density - f(points)).max() < error < 1e-4 * density.max())
+        True
+        """
+        size, tolerance = checks.count("size", size, 2), checks.number("tolerance", tolerance)
+        if not 1e-12 <= tolerance < 1:
+            raise ValueError(f"tolerance must lie between 1e-12 and 1, not {tolerance}")
+        facts = KERNELS[self._kernel] if isinstance(self._kernel, str) else None
+        if limits is None:
+            margin = self.bandwidth * (4 if facts is None else min(facts.reach, 4))
+            limits = self._points.min() - margin, self._points.max() + margin
+        ends = checks.floats("limits", limits)
+        if ends.shape != (2,) or not 0 < float(ends[1]) - float(ends[0]) < np.inf:
+            raise ValueError(f"limits must be finite numbers (low, high), low < high, not {limits}")
+        points = np.linspace(ends[0], ends[1], size)
+        if facts is None:
+            return GriddedDensity(points, self(points), 0.0)
+        gridder = Gridder(facts, self.bandwidth, self._points, self._masses, self._workers)
+        sums, error = gridder.sums(points, tolerance)
+        return GriddedDensity(points, sums / self._divisor, float(error / self._divisor))
 
     def modes(self) -> Floats:
         """The local maxima, in order."""
@@ -128,6 +182,11 @@ def kernel_density(
     nan_policy : {"raise", "omit"}
     workers : int, optional
 
+    Returns
+    -------
+    KernelDensity
+        A callable ``f``, with ``f.grid()`` and ``f.modes()``.
+
     Examples
     --------
     >>> print(es.empirical.kernel_density([1, 2, 4, 7, 11], 2)(4).round(7))
@@ -135,11 +194,13 @@ def kernel_density(
     """
     threads.check_workers(workers)
     arrays = _sample({"x": x} if weights is None else {"x": x, "weights": weights}, nan_policy)
-    points, masses = arrays["x"], arrays.get("weights", np.ones(len(arrays["x"])))
-    masses = masses / masses.sum()
+    points, masses = arrays["x"], arrays.get("weights")
+    if masses is not None:
+        masses = masses / masses.max()
+        masses /= masses.sum()
     if bandwidth is not None:
         width = checks.number("bandwidth", bandwidth)
-    elif weights is None:
+    elif masses is None:
         width = rule_of_thumb(points[None])[0]
     else:
         low, high = quantile(points, [0.25, 0.75], method="inverted_cdf", weights=masses)
@@ -150,7 +211,7 @@ def kernel_density(
         raise ValueError(f"bandwidth must be finite and > 0, not {width}; constant data need one")
     if callable(kernel):
         return KernelDensity(float(width), points.copy(), masses, kernel, workers or 1)
-    name = checks.option("kernel", kernel, _KERNELS)
+    name = checks.option("kernel", kernel, KERNELS)
     return KernelDensity(float(width), points.copy(), masses, name, workers)
 
 

@@ -25,6 +25,7 @@ from estimand.families.links import (
 )
 from estimand.families.model import Model
 from estimand.families.numerical import DensityModel, ScipyModel, as_model
+from estimand.families.sampling_laws import SamplingLaw
 from estimand.families.standard import (
     Binomial,
     Gamma,
@@ -64,6 +65,7 @@ __all__ = [
     "Probit",
     "QuasiBinomial",
     "QuasiPoisson",
+    "SamplingLaw",
     "ScipyModel",
     "SufficientStatistic",
     "TiltedLaw",

@@ -1,7 +1,7 @@
 """One-parameter exponential families, indexed by their mean."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -15,6 +15,7 @@ from estimand.families.laws import Law
 from estimand.families.model import Model
 from estimand.families.roots import last_inside
 from estimand.families.samples import positive
+from estimand.families.sampling_laws import SamplingLaw
 from estimand.families.summaries import SufficientStatistic
 
 # Gauss-Legendre on [0, 1], for the integral of s / variance(a + s (b - a)).
@@ -239,8 +240,41 @@ class ExponentialFamily(Model):
         logpdf, marks = super()._law(theta).logpdf, (float(theta),)
         return Law(logpdf, self.support(theta), self.discrete, landmarks=marks)
 
+    def sum_law(self, mean: Data, n: Data) -> SamplingLaw:
+        """The exact law of the sum of T over n observations. `mean` and `n` broadcast.
+
+        Examples
+        --------
+        >>> print(es.families.Binomial().sum_law(0.2, 13).sf(5).round(8))
+        0.03003532
+        """
+        return self._checked_sum_law(mean, n, "mean", "n")
+
+    def _checked_sum_law(self, mean: Data, n: Data, mean_name: str, n_name: str) -> SamplingLaw:
+        low, high = self.mean_range
+        # Plain numbers that are plainly valid skip the checks, which cost more than a tail does.
+        if isinstance(mean, float) and type(n) is int and low < mean < high and 0 < n <= 2**53:
+            return self._sum_law(mean, float(n))
+        sizes = positive(n_name, n)
+        if high < np.inf:
+            whole = (sizes == np.floor(sizes)) & (sizes <= 2**53)
+            checks.require(whole, n_name, sizes, "trials are whole numbers up to 2**53")
+        return self._sum_law(self.check_parameter(mean, mean_name), sizes[()])
+
+    @property
+    def _has_sum_law(self) -> bool:
+        try:
+            self._known_density()
+        except ValueError:
+            return False
+        return True
+
+    def _sum_law(self, mean: Values, n: Values) -> SamplingLaw:
+        density = self._known_density()
+        return SamplingLaw(density.kind, mean, n, density.shape or self.dispersion)
+
     def _cdf(self, x: Floats, theta: Values) -> Values:
-        return np.asarray(self._known_density().cdf(x, theta, self.dispersion))
+        return np.asarray(self._sum_law(theta, 1).cdf(x))
 
     def _logsf(self, x: Floats, theta: Values) -> Values:
         logsf = self._known_density().logsf
@@ -258,6 +292,9 @@ class ExponentialFamily(Model):
 
     def _estimate(self, statistic: SufficientStatistic) -> Values:
         return np.clip(statistic.value / statistic.n, *self.mean_range)
+
+    def _fit_rows(self, x: Floats, fixed: Mapping[str, float]) -> Values:
+        return self.statistic(x).mean(axis=1, keepdims=True)
 
     def _reduced_loglik(self, statistic: SufficientStatistic, theta: Values) -> Values:
         return -statistic.n * self.kl_divergence(statistic.mle(), theta)

@@ -1,7 +1,7 @@
 """A parametric model for independent observations. All but its log density has a default."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -254,6 +254,11 @@ class Model(ABC):
     def mle(self, x: Data, weights: Data = None, *, nan_policy: str = "raise") -> Values:
         """The closed-form maximum-likelihood estimate. Weights count repeats."""
         return self.sufficient_statistic(x, weights, nan_policy=nan_policy).mle()
+
+    def _fit_rows(self, x: Floats, fixed: Mapping[str, float]) -> Values:
+        """The closed-form estimate from each row of x, with some but not all parameters `fixed`,
+        as a theta with which `_logpdf` and `_cdf` broadcast over the rows; None without one."""
+        return None
 
     def _reduce(self, x: Floats, weights: Floats | None) -> SufficientStatistic:
         n = float(len(x) if weights is None else weights.sum())

@@ -3,6 +3,7 @@
 from estimand.resampling.bootstrap_result import BootstrapResult
 from estimand.resampling.bootstrapping import bootstrap
 from estimand.resampling.contrasts import Difference, Ratio, WelchT
+from estimand.resampling.curves import BootstrapBand, bootstrap_band
 from estimand.resampling.jackknifing import JackknifeResult, jackknife
 from estimand.resampling.linearisation import InfluenceResult, influence
 from estimand.resampling.monte_carlo import monte_carlo_test
@@ -32,6 +33,7 @@ from estimand.resampling.u_statistics import u_statistic
 
 __all__ = [
     "Bayesian",
+    "BootstrapBand",
     "BootstrapResult",
     "Difference",
     "FunctionOfSums",
@@ -56,6 +58,7 @@ __all__ = [
     "WelchT",
     "Wild",
     "bootstrap",
+    "bootstrap_band",
     "influence",
     "jackknife",
     "monte_carlo_test",

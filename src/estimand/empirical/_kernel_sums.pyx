@@ -1,0 +1,76 @@
+"""Sums of smoothing kernels. Masses of None are all 1, and no sum is divided by the bandwidth."""
+
+from libc.math cimport INFINITY, NAN, ceil, floor
+
+from estimand._core.vector cimport (
+    WIDTH, load_or, splat, store_up_to, sum_lanes, vabs, vec, vexp, vmax,
+)
+
+
+cpdef enum Shape:
+    GAUSSIAN, EPANECHNIKOV, TRIANGULAR
+
+
+cdef inline vec height(Shape shape, vec u) noexcept nogil:
+    if shape == GAUSSIAN:
+        return 0.3989422804014327 * vexp(-0.5 * u * u)
+    if shape == EPANECHNIKOV:
+        return 0.75 * vmax(1 - u * u, splat(0))
+    return vmax(1 - vabs(u), splat(0))
+
+
+def at_queries(
+    Shape shape, double bandwidth, const double[::1] x, const double[::1] masses,
+    const double[::1] queries, double[::1] out,
+):
+    cdef Py_ssize_t i, j, n = x.shape[0]
+    cdef bint weighted = masses is not None
+    cdef double t, inverse = 1 / bandwidth
+    cdef vec total, term
+    with nogil:
+        for j in range(queries.shape[0]):
+            t, total = queries[j], splat(0)
+            if not -INFINITY < t < INFINITY:
+                out[j] = 0 if t == t else NAN
+                continue
+            for 0 <= i < n by WIDTH:
+                term = height(shape, (load_or(&x[i], n - i, INFINITY) - t) * inverse)
+                total += term * load_or(&masses[i], n - i, 0) if weighted else term
+            out[j] = sum_lanes(total)
+
+
+def onto_grid(
+    Shape shape, double bandwidth, double reach, const double[::1] x, const double[::1] masses,
+    const double[::1] grid, double[::1] out,
+):
+    """Add each point's kernel to the nodes of an even grid that lie within `reach` of it."""
+    cdef Py_ssize_t i, j, first, stop, size = grid.shape[0]
+    cdef bint weighted = masses is not None
+    cdef double mass, inverse = 1 / bandwidth, rate = (size - 1) / (grid[size - 1] - grid[0])
+    cdef vec term
+    with nogil:
+        for i in range(x.shape[0]):
+            mass = masses[i] if weighted else 1
+            first = <Py_ssize_t>min(max(floor((x[i] - grid[0] - reach) * rate), 0), size)
+            stop = <Py_ssize_t>min(max(ceil((x[i] - grid[0] + reach) * rate) + 1, 0), size)
+            for first <= j < stop by WIDTH:
+                term = mass * height(shape, (load_or(&grid[j], size - j, 0) - x[i]) * inverse)
+                store_up_to(&out[j], size - j, load_or(&out[j], size - j, 0) + term)
+
+
+def bin_linearly(
+    const double[::1] x, const double[::1] masses, double origin, double rate, double offset,
+    double[::1] out,
+):
+    """Share each mass between the two nodes around (x - origin) * rate + offset, if both exist."""
+    cdef Py_ssize_t i, node
+    cdef bint weighted = masses is not None
+    cdef double place, mass, last = out.shape[0] - 1
+    with nogil:
+        for i in range(x.shape[0]):
+            place = (x[i] - origin) * rate + offset
+            if 0 <= place < last:
+                node, mass = <Py_ssize_t>place, masses[i] if weighted else 1
+                place = (place - node) * mass
+                out[node] += mass - place
+                out[node + 1] += place

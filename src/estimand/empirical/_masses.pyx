@@ -1,0 +1,162 @@
+"""Maximum likelihood for masses on ordered points, from observations that are runs of them.
+
+With shares q on the points, masses r = q / cost and R their running sum, observation i has the
+probability P = R[stop[i]] - R[start[i]]. Maximising sum(w log P) - n sum(q) over q >= 0 makes the
+shares sum to 1 of itself. A cycle is a step of the iterative convex minorant algorithm on R, which
+can empty and refill points as EM cannot, and then an EM step (Wellner and Zhan, 1997).
+"""
+
+from libc.math cimport INFINITY, NAN, log
+
+import numpy as np
+
+
+cdef Py_ssize_t pool(double* top, double* bottom, Py_ssize_t n, Py_ssize_t* ends) noexcept nogil:
+    """Pool neighbours in place until top / bottom increases; return the number of blocks."""
+    cdef Py_ssize_t i, blocks = 0
+    cdef double a, b
+    for i in range(n):
+        a, b = top[i], bottom[i]
+        while blocks and top[blocks - 1] * b >= a * bottom[blocks - 1]:
+            blocks -= 1
+            a, b = a + top[blocks], b + bottom[blocks]
+        top[blocks], bottom[blocks], ends[blocks] = a, b, i + 1
+        blocks += 1
+    return blocks
+
+
+def pool_violators(double[::1] top, double[::1] bottom, Py_ssize_t[::1] ends):
+    cdef Py_ssize_t blocks
+    with nogil:
+        blocks = pool(&top[0], &bottom[0], top.shape[0], &ends[0])
+    return blocks
+
+
+cdef class Runs:
+    """The observations and the room to work on them, for one thread."""
+
+    cdef const Py_ssize_t[::1] start, stop
+    cdef const double[::1] cost
+    cdef double[::1] mass, running, chance, slope, bend, change
+    cdef Py_ssize_t[::1] ends
+    cdef Py_ssize_t size
+
+    def __init__(
+        self, const Py_ssize_t[::1] start, const Py_ssize_t[::1] stop, const double[::1] cost
+    ):
+        self.start, self.stop, self.cost, self.size = start, stop, cost, cost.shape[0]
+        self.mass, self.running, self.slope, self.bend, self.change = np.zeros((5, self.size + 1))
+        self.chance = np.empty(start.shape[0])
+        self.ends = np.empty(self.size, dtype=np.intp)
+
+    cdef bint find_chances(self, const double* q, const double* w) noexcept nogil:
+        """Whether q is feasible."""
+        cdef Py_ssize_t i, a, b
+        cdef bint feasible = True
+        for i in range(self.size):
+            feasible &= q[i] >= 0
+            self.mass[i] = q[i] / self.cost[i]
+            self.running[i + 1] = self.running[i] + self.mass[i]
+        for i in range(self.start.shape[0]):
+            a, b = self.start[i], self.stop[i]
+            self.chance[i] = self.mass[a] if b == a + 1 else self.running[b] - self.running[a]
+            if w[i] == 0:
+                self.chance[i] = INFINITY
+            feasible &= self.chance[i] > 0
+        return feasible
+
+    cdef double em_step(self, double* q, const double* w, double n) noexcept nogil:
+        """Return the largest factor less 1, which bounds the log-likelihood's shortfall over n."""
+        cdef Py_ssize_t i, a, b
+        cdef double pull, total = 0, largest = 0
+        for i in range(self.size + 1):
+            self.slope[i] = self.bend[i] = 0
+        for i in range(self.start.shape[0]):
+            a, b, pull = self.start[i], self.stop[i], w[i] / self.chance[i]
+            if b == a + 1:
+                self.bend[a] += pull
+            else:
+                self.slope[b] += pull
+                self.slope[a] -= pull
+        for i in range(self.size - 1, -1, -1):
+            total += self.slope[i + 1]
+            pull = max(total + self.bend[i], 0) / (n * self.cost[i])
+            q[i] *= pull
+            largest = max(largest, pull)
+        return largest - 1
+
+    cdef void minorant_step(self, double* q, const double* w, double n) noexcept nogil:
+        cdef Py_ssize_t i, a, b, block, blocks, m = self.size
+        cdef double pull, level, below = 0, spent = 0, length = 1, gain, loss, u
+        for i in range(m):
+            self.slope[i + 1] = n * ((self.cost[i + 1] if i + 1 < m else 0) - self.cost[i])
+            self.bend[i + 1] = 0
+        for i in range(self.start.shape[0]):
+            a, b, pull = self.start[i], self.stop[i], w[i] / self.chance[i]
+            self.slope[b] += pull
+            self.slope[a] -= pull
+            pull /= self.chance[i]
+            self.bend[b] += pull
+            self.bend[a] += pull
+        for i in range(1, m + 1):
+            self.slope[i] += self.bend[i] * self.running[i]
+        blocks = pool(&self.slope[1], &self.bend[1], m, &self.ends[0])
+        # From here `mass` is the target of the masses, and `change` the move of their sums.
+        a = 0
+        for block in range(blocks):
+            level = max(self.slope[block + 1] / self.bend[block + 1], below)
+            for i in range(a, self.ends[block]):
+                self.mass[i], below = level - below, level
+                self.change[i + 1] = level - self.running[i + 1]
+                spent += n * self.cost[i] * (self.change[i + 1] - self.change[i])
+            a = self.ends[block]
+        for _ in range(12):
+            # A lower bound on each log(1 + u), which keeps its digits however small the step.
+            gain, loss = -length * spent, 0
+            for i in range(self.start.shape[0]):
+                u = self.change[self.stop[i]] - self.change[self.start[i]]
+                u *= length / self.chance[i]
+                gain += w[i] * u
+                loss += w[i] * u * u / (2 * max(min(1 + u, 1), 1e-300))
+            if loss < 0.8 * gain:
+                for i in range(m):
+                    q[i] = (1 - length) * q[i] + length * self.mass[i] * self.cost[i]
+                return
+            length /= 2
+
+    cdef double cycle(self, double* q, const double* w, double n) noexcept nogil:
+        """The chances must be those of q, and are again afterwards."""
+        cdef double gap
+        self.minorant_step(q, w, n)
+        self.find_chances(q, w)
+        gap = self.em_step(q, w, n)
+        self.find_chances(q, w)
+        return gap
+
+    def improve(self, double[::1] q, const double[::1] w, double n, int cycles):
+        """Make cycles in place. Return the objective before them, and the last `em_step`'s gap."""
+        cdef Py_ssize_t i
+        cdef double value = n, gap = NAN
+        with nogil:
+            if self.find_chances(&q[0], &w[0]):
+                for i in range(w.shape[0]):
+                    value += w[i] * log(self.chance[i])
+                for i in range(self.size):
+                    value -= n * q[i]
+                for _ in range(cycles):
+                    gap = self.cycle(&q[0], &w[0], n)
+            else:
+                value = NAN
+        return value, gap
+
+    def refit(self, double[:, ::1] q, const double[:, ::1] w, double n, double tolerance):
+        """Take each row to its maximum; return whether all arrived."""
+        cdef Py_ssize_t row, arrived = 0
+        with nogil:
+            for row in range(q.shape[0]):
+                self.find_chances(&q[row, 0], &w[row, 0])
+                for _ in range(100_000):
+                    if self.cycle(&q[row, 0], &w[row, 0], n) <= tolerance:
+                        arrived += 1
+                        break
+        return arrived == q.shape[0]

@@ -1,0 +1,117 @@
+"""What estimated survival curves share, and the checks of their records."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from estimand._core import checks, sorting
+from estimand._core.errors import warn
+from estimand._core.typing import Data, Floats, Values
+
+
+def records(
+    given: dict[str, Data], frequencies: Data, nan_policy: str
+) -> tuple[dict[str, Floats], Floats | None]:
+    """Contiguous vectors without missing rows or rows that never occur, and their frequencies.
+
+    "time" must be finite and "event" 0 or 1. Entries of `given` that are None are left out.
+    """
+    policy = checks.option("nan_policy", nan_policy, ("raise", "omit"))
+    given = {k: v for k, v in (given | {"frequencies": frequencies}).items() if v is not None}
+    arrays = {name: checks.vector(name, checks.floats(name, data)) for name, data in given.items()}
+    keep = checks.kept_rows(arrays, [checks.mask_of(data) for data in given.values()], policy)
+    for name, array in arrays.items():
+        values = array if keep is None else np.where(keep, array, 0)
+        if name == "time":
+            checks.finite(name, values)
+        elif name == "event":
+            rule = "it must be 1 or True for an event, and 0 or False for a censored time"
+            checks.require((values == 0) | (values == 1), name, values, rule)
+        elif name == "frequencies":
+            checks.weights(name, values, whole=True)
+    if frequencies is not None and not arrays["frequencies"].all():
+        keep = (arrays["frequencies"] > 0) & (True if keep is None else keep)
+    arrays = {name: checks.contiguous(a if keep is None else a[keep]) for name, a in arrays.items()}
+    first = next(iter(arrays))
+    if not len(arrays[first]):
+        raise ValueError(f"{first} has no observations")
+    return arrays, arrays.pop("frequencies", None)
+
+
+def tail_sums(masses: Floats) -> Floats:
+    """The mass beyond each point along the last axis, summed from the far end for its digits."""
+    beyond = np.zeros_like(masses)
+    beyond[..., :-1] = np.cumsum(masses[..., :0:-1], axis=-1)
+    return beyond
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class SurvivalCurve:
+    """A right-continuous step estimate of P(T > t). Call it to evaluate it.
+
+    Attributes
+    ----------
+    times : ndarray
+        Where the curve may fall, in order.
+    survival : ndarray
+        Its value from each of `times` on.
+    n : int
+        The number of observations.
+    """
+
+    times: Floats
+    survival: Floats
+    n: int
+
+    # How far rounding or iteration may have left `survival` from its exact value.
+    @property
+    def _slack(self) -> float:
+        return 4e-16 * (4 + len(self.times) ** 0.5)
+
+    def _at(self, t: Data, values: Floats, before: float) -> Values:
+        """The step function with these values from each of `times` on."""
+        if t is None:
+            return values
+        queries = checks.floats("t", t)
+        flat = checks.contiguous(queries.ravel())
+        found = np.full(len(flat), before, dtype=float)
+        if len(values):
+            counts = sorting.count_at_most(self.times, flat, None)
+            found = np.where(counts > 0, values[counts - 1], before)
+        return np.where(np.isnan(flat), np.nan, found).reshape(queries.shape)[()]
+
+    def __call__(self, t: Data) -> Values:
+        """The estimate of P(T > t). Past the last of `times` it keeps its last value."""
+        return self._at(t, self.survival, 1)
+
+    def cdf(self, t: Data) -> Values:
+        """The estimate of P(T <= t)."""
+        return 1 - self(t)
+
+    @cached_property
+    def masses(self) -> Floats:
+        """The fall of the curve at each of `times`."""
+        return -np.diff(self.survival, prepend=1)
+
+    def _first_reaching(self, curve: Floats, p: Data) -> Values:
+        """The first time at which a curve is at most 1 - p, or infinity."""
+        levels = checks.reals("p", p)
+        checks.require((levels >= 0) & (levels <= 1), "p", levels, "probabilities lie in [0, 1]")
+        coarse = np.finfo(levels.dtype).eps if levels.dtype.kind == "f" else 0
+        target = levels.astype(float) * (1 - float(coarse)) - 1 - self._slack
+        index = np.searchsorted(-np.fmin.accumulate(np.nan_to_num(curve, nan=1)), target)
+        return np.append(self.times, np.inf)[index]
+
+    def quantile(self, p: Data) -> Values:
+        """The first of `times` by which a share `p` has failed; NaN if the curve stops short."""
+        found = self._first_reaching(self.survival, p)
+        if np.isinf(found).any():
+            lowest = self(np.finfo(float).max)
+            warn(f"the curve falls only to {lowest:.4g}, so a quantile beyond that is NaN")
+        return np.where(np.isinf(found), np.nan, found)[()]
+
+    def __repr__(self) -> str:
+        median = self._first_reaching(self.survival, 0.5)
+        middle = f"median {median:.6g}" if median < np.inf else "median not reached"
+        return f"{type(self).__name__}(n={self.n}, {len(self.times)} steps, {middle})"

@@ -1,0 +1,96 @@
+"""Grenander's estimate of a density that never rises."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from estimand._core import checks, sorting, threads
+from estimand._core.typing import Data, Floats, Values
+from estimand.empirical import _masses
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Grenander:
+    """A step density, made by `grenander`. Call it to evaluate it.
+
+    Attributes
+    ----------
+    knots : ndarray
+        The origin, and the right end of each step.
+    heights : ndarray
+        The density on each ``(knots[j], knots[j + 1]]``.
+    probabilities : ndarray
+        The distribution function at `knots`, where it meets the ECDF.
+    """
+
+    knots: Floats
+    heights: Floats
+    probabilities: Floats
+
+    def __call__(self, t: Data) -> Values:
+        queries = checks.floats("t", t)
+        step = np.searchsorted(self.knots[1:], queries)
+        values = np.where(queries < self.knots[0], 0, np.append(self.heights, 0)[step])
+        return np.where(np.isnan(queries), np.nan, values)[()]
+
+    def cdf(self, t: Data) -> Values:
+        """The distribution function: the least concave majorant of the ECDF."""
+        return np.interp(checks.floats("t", t), self.knots, self.probabilities)
+
+    def __repr__(self) -> str:
+        low, high = self.knots[[0, -1]]
+        return f"Grenander({len(self.heights)} steps, from {low:.6g} to {high:.6g})"
+
+
+def grenander(
+    x: Data,
+    *,
+    origin: float = 0,
+    weights: Data = None,
+    nan_policy: str = "raise",
+    workers: int | None = None,
+) -> Grenander:
+    """The maximum-likelihood estimate of a density that never rises after `origin`.
+
+    It converges at the rate n ** (1/3), and the ordinary bootstrap fails for it; see
+    `resampling.MOutOfN`.
+
+    Parameters
+    ----------
+    x : array_like
+        Values above `origin`. One at it would make the likelihood unbounded.
+    origin : float
+    weights : array_like, optional
+    nan_policy : {"raise", "omit"}
+    workers : int, optional
+
+    Examples
+    --------
+    >>> f = es.empirical.grenander([1, 3, 4, 8])
+    >>> f.knots, 1 / f.heights
+    (array([0., 1., 4., 8.]), array([ 4.,  6., 16.]))
+    """
+    threads.check_workers(workers)
+    origin = checks.number("origin", origin)
+    checks.finite("origin", np.array(origin))
+    arrays = checks.finite_rows(
+        {"x": x} if weights is None else {"x": x, "weights": weights},
+        checks.option("nan_policy", nan_policy, ("raise", "omit")),
+    )
+    values, masses = arrays["x"], arrays.get("weights")
+    if not len(values) or not (masses is None or masses.any()):
+        raise ValueError("x has no observations")
+    if masses is None:
+        ordered, mass = sorting.sort(values, workers), np.ones(len(values))
+    else:
+        ordered, order = sorting.sort_with_order(values[masses > 0], workers)
+        mass = masses[masses > 0][order] / masses.max()
+    if not ordered[0] > origin:
+        checks.require(values > origin, "x", values, f"it must lie above the origin, {origin}")
+    gaps, ends = np.empty(len(ordered)), np.empty(len(ordered), dtype=np.intp)
+    gaps[0] = ordered[0] - origin
+    np.subtract(ordered[1:], ordered[:-1], out=gaps[1:])
+    blocks = _masses.pool_violators(gaps, mass, ends)
+    knots = np.concatenate([[origin], ordered[ends[:blocks] - 1]])
+    below = np.concatenate([[0], mass[:blocks].cumsum()])
+    return Grenander(knots, mass[:blocks] / below[-1] / np.diff(knots), below / below[-1])

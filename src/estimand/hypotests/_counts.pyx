@@ -1,0 +1,96 @@
+"""Pearson's and the likelihood-ratio statistic of tables of counts."""
+
+from libc.math cimport INFINITY, NAN
+
+import numpy as np
+
+from estimand.families._sampling_laws cimport count_divergence
+
+
+cdef struct Tally:
+    double statistic
+    double cells
+    double least
+
+
+cdef inline void add_row(
+    Tally* tally, const double* counts, const double* shares, Py_ssize_t size, double scale,
+    bint pearson,
+) noexcept nogil:
+    """Cells that expect nothing are not counted, but an observation in one is impossible."""
+    cdef Py_ssize_t j, cells = 0
+    cdef double expected, total = 0, least = tally.least
+    for j in range(size):
+        expected = scale * shares[j]
+        if expected > 0:
+            cells += 1
+            least = min(least, expected)
+            if pearson:
+                total += (counts[j] - expected) * (counts[j] - expected) / expected
+            else:
+                total += 2 * count_divergence(counts[j], expected)
+        elif counts[j] > 0:
+            total = INFINITY
+    tally.statistic += total
+    tally.cells += cells
+    tally.least = least
+
+
+cdef inline double sum_of(const double* values, Py_ssize_t size) noexcept nogil:
+    cdef double a = 0, b = 0, c = 0, d = 0
+    cdef Py_ssize_t j
+    for j in range(0, size - 3, 4):
+        a, b, c, d = a + values[j], b + values[j + 1], c + values[j + 2], d + values[j + 3]
+    for j in range(size - size % 4, size):
+        a += values[j]
+    return a + b + c + d
+
+
+def are_counts(const double[::1] values):
+    cdef Py_ssize_t i
+    cdef bint valid = True
+    with nogil:
+        for i in range(values.shape[0]):
+            valid &= 0 <= values[i] < 9e18 and <long long>values[i] == values[i]
+    return valid
+
+
+def against_shares(
+    const double[:, ::1] counts, const double[:, ::1] shares, bint pearson, double[:, ::1] out
+):
+    """Each row of `out` gets the statistic, its degrees of freedom and the least expected count.
+    `shares` has one row for all, or one for each."""
+    cdef Py_ssize_t i, size = counts.shape[1]
+    cdef const double* row
+    cdef double n
+    cdef Tally tally
+    with nogil:
+        for i in range(counts.shape[0]):
+            tally, n = Tally(0, 0, INFINITY), sum_of(&counts[i, 0], size)
+            row = &shares[i if shares.shape[0] > 1 else 0, 0]
+            add_row(&tally, &counts[i, 0], row, size, n, pearson)
+            out[i, 0] = tally.statistic if n else NAN
+            out[i, 1], out[i, 2] = max(tally.cells - 1, 0), tally.least
+
+
+def against_margins(const double[:, :, ::1] tables, bint pearson, double[:, ::1] out):
+    """As `against_shares`, for the independence of the rows and columns that are not empty."""
+    cdef Py_ssize_t t, i, j, rows, size = tables.shape[2]
+    cdef double[::1] columns = np.empty(size)
+    cdef double n, total
+    cdef Tally tally
+    with nogil:
+        for t in range(tables.shape[0]):
+            for j in range(size):
+                columns[j] = 0
+            for i in range(tables.shape[1]):
+                for j in range(size):
+                    columns[j] += tables[t, i, j]
+            tally, rows, n = Tally(0, 0, INFINITY), 0, sum_of(&columns[0], size)
+            for i in range(tables.shape[1]):
+                total = sum_of(&tables[t, i, 0], size)
+                if total:
+                    rows += 1
+                    add_row(&tally, &tables[t, i, 0], &columns[0], size, total / n, pearson)
+            out[t, 0] = tally.statistic if n else NAN
+            out[t, 1], out[t, 2] = (rows - 1) * (tally.cells / rows - 1) if n else 0, tally.least

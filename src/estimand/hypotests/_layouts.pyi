@@ -1,0 +1,3 @@
+from estimand._core.typing import Floats, Indices
+
+def cell_moments(y: Floats, cells: Indices, counts: Floats, means: Floats) -> float: ...

@@ -1,0 +1,297 @@
+"""Tests of exact size: their critical regions, power functions and sample sizes."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from estimand._core import checks
+from estimand._core.results import Interval, TestResult
+from estimand._core.typing import Data, Flags, Floats, Seed, Values
+from estimand.families.sampling_laws import StatisticLaw
+from estimand.hypotests.statistic_laws import as_statistic_law
+
+ALTERNATIVES = ("two-sided", "less", "greater")
+_LARGEST_SAMPLE = 10**15
+
+
+def probability(name: str, value: Any) -> float:
+    level = value if type(value) is float else checks.number(name, value)
+    if not 0 < level < 1:
+        raise ValueError(f"{name} must lie between 0 and 1, not {value!r}")
+    return level
+
+
+def samples(name: str, x: Data, axis: int = -1) -> Floats:
+    """Finite samples along the last axis. Masked entries leave a single sample."""
+    data, mask = checks.floats(name, x), checks.mask_of(x)
+    if data.ndim == 0:
+        raise ValueError(f"{name} must be an array of observations, not a single number")
+    if data.ndim == 2 and data.shape[1] == 1 and axis == -1:
+        data = data[:, 0]
+    if mask is not None and data.ndim == 1:
+        data = data[~mask.ravel()]
+    checks.finite(name, data)
+    if not data.shape[axis]:
+        raise ValueError(f"{name} has no observations")
+    return data if axis == -1 else np.moveaxis(data, axis, -1)
+
+
+def smallest_size(reaches: Callable[[int], bool], least: int, most: int = _LARGEST_SAMPLE) -> int:
+    """The n from `least` on at which `reaches` turns true."""
+    failed, enough = least - 1, least
+    while not reaches(enough):
+        if enough >= most:
+            raise ValueError(
+                f"no sample size up to {most:.3g} reaches that power; is the value within the "
+                "alternative?"
+            )
+        failed, enough = enough, min(4 * enough, most)
+    while enough - failed > 1:
+        middle = (failed + enough) // 2
+        failed, enough = (failed, middle) if reaches(middle) else (middle, enough)
+    return enough
+
+
+class Region(NamedTuple):
+    """Reject below `low` and above `high`, and at each with its own probability."""
+
+    low: Values
+    high: Values
+    at_low: Values = 0.0
+    at_high: Values = 0.0
+
+    def probability(self, law: StatisticLaw) -> Values:
+        lower, upper = (
+            law.tail(self.low, self.at_low, False),
+            law.tail(self.high, self.at_high, True),
+        )
+        return np.minimum(lower + upper, 1)
+
+
+def cut_with_share(law: StatisticLaw, level: float, upper: bool) -> tuple[float, float]:
+    """The cut, and the share of its atom, that make a tail of exactly this probability."""
+    point = float(law.cut(level, upper))
+    beyond, through = law.tail(point, 0, upper), law.tail(point, 1, upper)
+    if beyond < through <= level * (1 + 1e-12):
+        # The whole atom fits but for rounding, so the test need not randomise.
+        point = float(law.cut(level * (1 + 2e-12), upper))
+        beyond, through = law.tail(point, 0, upper), law.tail(point, 1, upper)
+    room = level - beyond if level > beyond * (1 + 1e-12) else 0
+    return point, float(min(room / (through - beyond), 1)) if through > beyond else 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class ExactTestResult(TestResult):
+    """An `ExactTest` applied to data.
+
+    Attributes
+    ----------
+    statistic, pvalue : float or ndarray
+        The p-value is the least level at which the test rejects for certain.
+    test : ExactTest
+        The test at the data's sample size, with its critical values and power.
+    """
+
+    test: "ExactTest" = field(repr=False)
+
+    @property
+    def rejection_probability(self) -> Values:
+        """The test function at the data: 0, 1, or a fraction at a critical value."""
+        return self.test.rejection_probability(self.statistic)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ExactTest(ABC):
+    """A test that rejects where a statistic lies outside its critical values.
+
+    It is a design, which needs no data: it has a size, a power function and sample sizes. Calling
+    it with data gives an `ExactTestResult`, and then `n` is that of the data. Samples lie along
+    `axis`, by default the last, and the other axes hold separate problems.
+
+    Attributes
+    ----------
+    alternative : {"two-sided", "less", "greater"}
+    alpha : float
+        The level.
+    randomised : bool
+        Whether a discrete statistic rejects at a critical value with the probability that makes
+        the size exactly `alpha`. No coin is ever tossed for you: see `rejection_probability`.
+    """
+
+    alternative: str = "two-sided"
+    alpha: float = 0.05
+    randomised: bool = True
+
+    def __post_init__(self) -> None:
+        self._set(alternative=checks.option("alternative", self.alternative, ALTERNATIVES))
+        self._set(alpha=probability("alpha", self.alpha))
+
+    def _set(self, **checked: Any) -> None:
+        vars(self).update(checked)
+
+    @abstractmethod
+    def _law(self, theta: Any) -> StatisticLaw:
+        """The law of the statistic at a parameter, which this checks."""
+
+    @abstractmethod
+    def _null_ends(self) -> tuple[Any, ...]:
+        """The null value of the parameter, or the two ends of an interval of them."""
+
+    @cached_property
+    def _nulls(self) -> list[StatisticLaw]:
+        return [self._law(theta) for theta in self._null_ends()]
+
+    def _exact_region(self) -> Region:
+        """By default one tail, or two of equal probability."""
+        level = self.alpha / (1 + (self.alternative == "two-sided"))
+        low, at_low, high, at_high = -np.inf, 0.0, np.inf, 0.0
+        if self.alternative != "greater":
+            low, at_low = cut_with_share(self._nulls[0], level, False)
+        if self.alternative != "less":
+            high, at_high = cut_with_share(self._nulls[-1], level, True)
+        return Region(low, high, at_low, at_high)
+
+    def _pvalue(self, t: Values, share: Values = 1) -> Values:
+        """The p-value that counts this share of the probability at `t` itself."""
+        if self.alternative != "two-sided":
+            upper = self.alternative == "greater"
+            return self._nulls[-upper].tail(t, share, upper)
+        lower = self._nulls[0].tail(t, share, False)
+        # The two randomised tails are complements, which keeps the smaller uniform.
+        upper = self._nulls[-1].tail(t, share if np.ndim(share) == 0 else 1 - share, True)
+        return np.minimum(2 * np.minimum(lower, upper), 1)
+
+    @cached_property
+    def _region(self) -> Region:
+        region = self._exact_region()
+        return region if self.randomised else Region(region.low, region.high)
+
+    @property
+    def critical_values(self) -> Interval:
+        """The test rejects below `low` and above `high`; one is infinite if it is one-sided."""
+        return Interval(*self._region[:2])
+
+    @property
+    def randomisation(self) -> tuple[float, float]:
+        """The probabilities of rejecting at the lower and at the upper critical value."""
+        return self._region[2:]
+
+    @property
+    def size(self) -> float:
+        """The largest probability of rejecting a true null hypothesis."""
+        return float(max(self._region.probability(law) for law in self._nulls))
+
+    def power(self, theta: Any) -> Values:
+        """The probability of rejecting at each `theta`."""
+        return self._region.probability(self._law(theta))
+
+    def rejection_probability(self, statistic: Data) -> Values:
+        """The test function at each value of the statistic."""
+        t, region = self._nulls[0].snap(checks.floats("statistic", statistic)), self._region
+        chance = (t < region.low) + (t > region.high) + region.at_low * (t == region.low)
+        return np.where(np.isnan(t), np.nan, chance + region.at_high * (t == region.high))[()]
+
+    def pvalue(self, statistic: Data) -> Values:
+        """The p-value of each value of the statistic."""
+        return self._pvalue(checks.floats("statistic", statistic))
+
+    def randomised_pvalue(self, statistic: Data, rng: Seed = None) -> Values:
+        """A p-value that is exactly uniform under the null, from a uniform draw at an atom."""
+        t = checks.floats("statistic", statistic)
+        shares = np.random.default_rng(rng).random(t.shape or 1)
+        return self._pvalue(t, shares).reshape(t.shape)[()]
+
+    def _result(self, statistic: Values) -> ExactTestResult:
+        return ExactTestResult(statistic, self._pvalue(statistic), self)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SampleTest(ExactTest):
+    """An `ExactTest` on `n` observations. Without `n` it can still find sample sizes."""
+
+    n: Any = None
+
+    _fewest = 1
+
+    @property
+    def _most(self) -> int:
+        return _LARGEST_SAMPLE
+
+    @property
+    def _n(self) -> Any:
+        if self.n is None:
+            raise ValueError("this needs a sample size: give n, or call the test with data")
+        return self.n
+
+    def _resized(self, n: int) -> Self:
+        return replace(self, n=n)
+
+    def _for_data(self, n: Any) -> Self:
+        if self.n is not None and self.n != n:
+            raise ValueError(f"the test is for n = {self.n}, but the data have n = {n}")
+        return self if self.n is not None else replace(self, n=n)
+
+    def sample_size(self, theta: Any, power: float = 0.8) -> Any:
+        """The smallest `n` at which the power at `theta` reaches `power`.
+
+        For two samples it is a pair, in the ratio of the test's own `n` if it has one. Without
+        randomisation the power of a discrete test rises in a sawtooth, so some larger n fall short.
+        """
+        target, smooth = probability("power", power), replace(self, randomised=True)
+
+        def reaches(test: Self, n: int) -> bool:
+            found: Flags = np.asarray(test._resized(n).power(theta) >= target)
+            if found.ndim:
+                raise ValueError(f"a sample size is for one parameter value, not {found.shape}")
+            return bool(found)
+
+        n = smallest_size(lambda n: reaches(smooth, n), self._fewest, self._most)
+        # Randomising only adds power, so no smaller n can do without it.
+        while not self.randomised and not reaches(self, n):
+            n += 1
+        return self._resized(n).n
+
+
+@dataclass(frozen=True, eq=False)
+class RandomisedTest(ExactTest):
+    """The test of exactly the size `alpha` from any statistic whose null law is known.
+
+    Call it with the statistic. Its `power` takes the statistic's law under an alternative.
+
+    Parameters
+    ----------
+    law
+        A frozen SciPy distribution, a `families.SamplingLaw`, the probabilities of 0, 1, 2, ...,
+        or a pair (values, probabilities).
+    alternative, alpha, randomised
+        See `ExactTest`. By default large values reject; a two-sided test has equal tails.
+
+    Examples
+    --------
+    >>> test = es.hypotests.RandomisedTest(scipy.stats.binom(13, 0.2))
+    >>> test.rejection_probability([4, 5, 6]).round(6)
+    array([0.      , 0.288944, 1.      ])
+    >>> print(test.power(scipy.stats.binom(13, 0.5)).round(6))
+    0.754867
+    """
+
+    law: Any
+    alternative: str = field(default="greater", kw_only=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._set(law=as_statistic_law("law", self.law))
+
+    def _law(self, theta: Any) -> StatisticLaw:
+        return as_statistic_law("the law", theta)
+
+    def _null_ends(self) -> tuple[Any, ...]:
+        return (self.law,)
+
+    def __call__(self, statistic: Data) -> ExactTestResult:
+        """Test each value of the statistic."""
+        return self._result(checks.floats("statistic", statistic)[()])

@@ -1,0 +1,356 @@
+"""The analysis of variance of one-way, block and factorial layouts."""
+
+import functools
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from estimand._core import checks
+from estimand._core.errors import warn
+from estimand._core.results import Table
+from estimand._core.typing import Array, Data, Floats, Values
+from estimand.empirical.curves import records
+from estimand.hypotests import _layouts
+from estimand.hypotests.cell_means import Cells, Term, within
+from estimand.hypotests.comparisons import ADJUSTMENTS, Comparisons
+from estimand.hypotests.grouping import coded, compacted
+from estimand.hypotests.linear import FTest
+from estimand.regression import LinearTest
+
+_KINDS = {"sequential": "I", "marginal": "II", "partial": "III"}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Anova:
+    """An analysis of variance, made by `anova`. It prints as its table.
+
+    Attributes
+    ----------
+    terms : list of str
+    df, sum_squares : ndarray
+        For each term, and last for the residual.
+    statistic, pvalue : ndarray
+        The F test of each term.
+    levels : dict
+        The levels of each factor, in order.
+    kind : str
+    """
+
+    terms: list[str]
+    df: Array
+    sum_squares: Floats
+    statistic: Floats
+    pvalue: Floats
+    levels: dict[str, Array]
+    kind: str
+    _cells: Cells
+    _model: list[Term]
+    # NaN if no test is possible.
+    _variance: float
+
+    @property
+    def df_resid(self) -> int:
+        """The residual degrees of freedom."""
+        return int(self.df[-1])
+
+    @property
+    def mean_squares(self) -> Floats:
+        """Each sum of squares over its degrees of freedom."""
+        return self.sum_squares / np.where(self.df > 0, self.df, np.nan)
+
+    @property
+    def sigma(self) -> float:
+        """The estimated standard deviation of an error."""
+        return float(np.sqrt(self.mean_squares[-1]))
+
+    def summary(self) -> Table:
+        """The table, with the columns "df", "sum_sq", "mean_sq", "F" and "p"."""
+        columns = {"df": self.df, "sum_sq": self.sum_squares, "mean_sq": self.mean_squares}
+        columns |= {"F": np.append(self.statistic, np.nan), "p": np.append(self.pvalue, np.nan)}
+        title = f"Analysis of variance, {self.kind} (type {_KINDS[self.kind]})"
+        return Table(title, [*self.terms, "residual"], columns)
+
+    def __repr__(self) -> str:
+        return repr(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+    def _term(self, name: str | None) -> Term:
+        """By default the first. Any combination of the factors has means, in the model or not."""
+        return self._model[1] if name is None else _parsed(name, list(self.levels))
+
+    def _labels(self, term: Term) -> list[str]:
+        levels = list(self.levels.values())
+        return [":".join(map(str, cell)) for cell in itertools.product(*(levels[j] for j in term))]
+
+    @functools.cached_property
+    def _solved(self) -> Any:
+        return self._cells.solve(self._model)
+
+    def _combine(self, term: Term, weights: Floats | None) -> tuple[Floats, Floats]:
+        """Combinations of a term's marginal means less the origin, and a root of their covariance
+        over sigma squared: a vector if that is diagonal. Rows that are not estimable are NaN."""
+        cells = self._cells
+        if len(cells.shape) == 1:
+            root = 1 / np.sqrt(cells.counts)
+            return (
+                (cells.means, root) if weights is None else (weights @ cells.means, weights * root)
+            )
+        grid = np.zeros((len(cells.shape), math.prod(cells.shape_of(term))), dtype=np.intp)
+        grid[list(term)] = np.indices(cells.shape_of(term)).reshape(len(term), -1)
+        rows, solved = cells.columns(self._model, grid, term), self._solved
+        rows = rows if weights is None else weights @ rows
+        rows = np.where(solved.estimable(rows)[:, None], rows[:, solved.kept], np.nan)
+        if np.isnan(rows).any():
+            warn(
+                "empty cells leave some of these means or contrasts without an estimate; they are NaN"
+            )
+        return rows @ solved.fit.coef, rows @ np.linalg.cholesky(solved.fit.cov)
+
+    def _errors(self, root: Floats) -> Floats:
+        return np.sqrt(self._variance * (root**2 if root.ndim == 1 else np.vecdot(root, root)))
+
+    def means(self, term: str | None = None) -> Table:
+        """The fitted mean at each level of a term, with equal weight on the levels of the other
+        factors: the least-squares or marginal means. The columns are "n", "mean" and "se"."""
+        chosen = self._term(term)
+        estimate, root = self._combine(chosen, None)
+        columns = {"n": self._cells.margin(chosen)[1].astype(int)}
+        columns |= {"mean": self._cells.origin + estimate, "se": self._errors(root)}
+        return Table("Means", self._labels(chosen), columns)
+
+    def effects(self, term: str | None = None) -> Table:
+        """The `means` less all effects of lower order, so that they sum to zero over each factor
+        when weighted by its counts. The columns are "effect" and "se"."""
+        chosen, cells = self._term(term), self._cells
+        shares = [cells.margin((j,))[1] / cells.counts.sum() for j in chosen]
+        if len(cells.shape) == 1:
+            estimate = cells.means - shares[0] @ cells.means
+            root = np.sqrt((1 - shares[0]) / cells.counts)
+        else:
+            centring = functools.reduce(np.kron, [np.eye(len(w)) - w for w in shares])
+            estimate, root = self._combine(chosen, centring)
+        return Table(
+            "Effects", self._labels(chosen), {"effect": estimate, "se": self._errors(root)}
+        )
+
+    def contrasts(
+        self,
+        term: str | None = None,
+        weights: Data = None,
+        *,
+        method: str | None = None,
+        confidence_level: float = 0.95,
+    ) -> Comparisons:
+        """Contrasts of a term's `means`, with intervals that hold for all of them at once.
+
+        Parameters
+        ----------
+        term : str, optional
+            By default the first.
+        weights : array_like, optional
+            A multiplier for each mean, or rows of them, or a dict of such rows by name. By default
+            all differences of a later level less an earlier one.
+        method : {"tukey", "scheffe", "bonferroni", "none"}, optional
+            Tukey's, the default for all pairs, is exact if they are balanced, and is otherwise
+            Kramer's form. Scheffé's, the default for `weights`, covers every contrast, even one
+            that the data suggested.
+        confidence_level : float
+        """
+        chosen, level = self._term(term), checks.confidence_level(confidence_level)
+        default = "tukey" if weights is None else "scheffe"
+        method = checks.option("method", default if method is None else method, ADJUSTMENTS)
+        labels = self._labels(chosen)
+        size = dimension = len(labels)
+        if size < 2:
+            raise ValueError("the term has one level, so there is nothing to compare")
+        if weights is None:
+            if size > 3000:
+                raise ValueError(
+                    f"all pairs of {size} means are over the limit of 3000; give weights"
+                )
+            first, second = np.triu_indices(size, 1)
+            names = [f"{b} - {a}" for a, b in itertools.combinations(labels, 2)]
+            estimate, se = self._differences(chosen, first, second)
+            dimension -= 1
+        elif method == "tukey":
+            raise ValueError("Tukey's method is for all pairs; use 'scheffe' or 'bonferroni'")
+        else:
+            named = isinstance(weights, Mapping)
+            rows = np.atleast_2d(
+                checks.floats("weights", [*weights.values()] if named else weights)
+            )
+            if rows.shape[1:] != (size,):
+                raise ValueError(f"weights need a multiplier for each of {labels}")
+            checks.finite("weights", rows)
+            if not rows.any(axis=1).all():
+                raise ValueError("a row of weights is all zero")
+            names = [*map(str, weights)] if named else [f"c{i + 1}" for i in range(len(rows))]
+            totals = rows.sum(axis=1)
+            totals[np.abs(totals) < 1e-12 * np.abs(rows).sum(axis=1)] = 0
+            estimate, root = self._combine(chosen, rows)
+            estimate, se = estimate + self._cells.origin * totals, self._errors(root)
+            dimension -= not totals.any()
+        return Comparisons(names, estimate, se, method, level, self.df_resid, size, dimension)
+
+    def _differences(self, term: Term, first: Array, second: Array) -> tuple[Floats, Floats]:
+        if len(self._cells.shape) == 1:
+            means, inverse = self._cells.means, self._variance / self._cells.counts
+            return means[second] - means[first], np.sqrt(inverse[first] + inverse[second])
+        units = np.eye(second[-1] + 1)
+        estimate, root = self._combine(term, units[second] - units[first])
+        return estimate, self._errors(root)
+
+    def test(self, term: str | None = None, *, alpha: float = 0.05) -> FTest:
+        """A term's F test in this layout, with its critical value and power by noncentrality."""
+        chosen = self._term(term)
+        if chosen not in self._model:
+            raise ValueError(f"the model has no term {term!r}, only {self.terms}")
+        return FTest(int(self.df[self._model.index(chosen) - 1]), self.df_resid, alpha=alpha)
+
+
+def _parsed(name: str, factors: list[str]) -> Term:
+    parts = [name] if name in factors else [part.strip() for part in str(name).split(":")]
+    if unknown := [part for part in parts if part not in factors]:
+        raise ValueError(f"there is no factor {unknown[0]!r}, only {factors}")
+    return tuple(sorted({factors.index(part) for part in parts}))
+
+
+def _named_factors(factors: Data, data: Data) -> dict[str, Data]:
+    if data is not None:
+        return {name: data[name] for name in ([factors] if isinstance(factors, str) else factors)}
+    if isinstance(factors, Mapping) or hasattr(factors, "columns"):
+        names = getattr(factors, "column_names", getattr(factors, "columns", factors))
+        return {str(name): factors[name] for name in names}
+    if isinstance(factors, str):
+        raise TypeError("factors given by name need data=")
+    return {"group": factors}
+
+
+def _summarised(y: Floats, codes: list[Array], shape: tuple[int, ...]) -> tuple[Cells, float]:
+    """The cells, and the sum of squares within them."""
+    if (size := math.prod(shape)) > 2**62:
+        raise ValueError("the factors have too many combinations; use lm(...).anova()")
+    index = codes[0] if len(codes) == 1 else np.ravel_multi_index(codes, shape)
+    places = None
+    if size > 4 * len(y):
+        places, index = np.unique(index, return_inverse=True)
+    counts, means = np.zeros((2, size if places is None else len(places)))
+    squares = _layouts.cell_moments(y, index, counts, means)
+    filled = np.flatnonzero(counts)
+    levels = np.array(np.unravel_index(filled if places is None else places, shape))
+    return Cells(shape, levels, counts[filled], means[filled], float(y[0])), squares
+
+
+def _model_of(interactions: Any, names: list[str], cells: Cells) -> list[Term]:
+    everything = tuple(range(len(names)))
+    if interactions is None:
+        interactions = bool(cells.counts.max() > 1)
+    if isinstance(interactions, bool | np.bool_):
+        interactions = len(names) if interactions else 1
+    if isinstance(interactions, str | Sequence):
+        given = [interactions] if isinstance(interactions, str) else interactions
+        highest = [_parsed(name, names) for name in given] + [(j,) for j in everything]
+    else:
+        order = min(checks.count("interactions", interactions), len(names))
+        highest = list(itertools.combinations(everything, order))
+    return sorted({part for term in highest for part in within(term)}, key=lambda t: (len(t), t))
+
+
+def anova(
+    y: Data,
+    factors: Data,
+    *,
+    data: Data = None,
+    interactions: bool | int | Sequence[str] | None = None,
+    kind: str = "sequential",
+    nan_policy: str = "raise",
+) -> Anova:
+    """The analysis of variance of a response by crossed factors, balanced or not.
+
+    One pass reduces the data to the means of their cells, and `lm` fits those where the terms are
+    not orthogonal. For numeric covariates or nested terms, use ``lm(...).anova()``.
+
+    Parameters
+    ----------
+    y : array_like or str
+    factors : array_like, dict, data frame, or names
+        A label for each row, or several such factors by name. Numbers are labels too.
+    data : data frame or dict, optional
+        Where `y` and `factors` are found, if they are names.
+    interactions : bool, int or sequence of str, optional
+        All, none, those up to this order, or those named, as "a:b". By default all if some cell
+        is replicated, and otherwise none, as for randomised blocks.
+    kind : {"sequential", "marginal", "partial"}
+        Each term after the earlier ones (type I), after all that do not contain it (II), or after
+        all others, with effects that sum to zero (III). They agree in a balanced layout.
+    nan_policy : {"raise", "omit"}
+
+    Returns
+    -------
+    Anova
+        The table, with `means`, `effects` and simultaneous `contrasts`.
+
+    Examples
+    --------
+    >>> es.hypotests.anova([1, 2, 3, 2, 4, 6, 6, 7, 11], list("aaabbbccc"))
+    Analysis of variance, sequential (type I)
+              df  sum_sq  mean_sq    F      p
+    group      2      56       28    7  0.027
+    residual   6      24        4  nan    nan
+    """
+    kind, named = checks.option("kind", kind, _KINDS), _named_factors(factors, data)
+    if not named:
+        raise ValueError("there are no factors")
+    y = data[y] if data is not None and isinstance(y, str) else y
+    labelled = {f"factor {k!r}": coded(f"factor {k!r}", v, len(y)) for k, v in named.items()}
+    arrays = records({"y": y} | {k: v[0] for k, v in labelled.items()}, None, nan_policy)[0]
+    codes, levels = zip(*(compacted(arrays[k], v[1]) for k, v in labelled.items()), strict=True)
+    cells, pure = _summarised(arrays["y"], list(codes), tuple(map(len, levels)))
+    if not np.isfinite(pure):
+        checks.finite("y", np.nan_to_num(checks.floats("y", y), posinf=np.inf, neginf=-np.inf))
+        raise ValueError("the squares of y overflow; divide it by a constant")
+    names = list(named)
+    model = _model_of(interactions, names, cells)
+    fitted = functools.cache(cells.fitted)
+    full, rank = fitted(tuple(model))
+    if kind == "partial" and rank < sum(math.prod(k - 1 for k in cells.shape_of(t)) for t in model):
+        raise ValueError(
+            "with these empty cells type III tests no clear hypothesis; use 'marginal'"
+        )
+
+    def rise(position: int, term: Term) -> tuple[Values, int]:
+        """From the change in the fitted values, which cannot cancel as two residual sums do."""
+        larger = model[: position + 1] if kind == "sequential" else model
+        if kind == "marginal":
+            larger = [other for other in model if not set(term) < set(other)]
+        (with_it, more), (without, fewer) = (
+            fitted(tuple(terms)) for terms in (larger, [t for t in larger if t != term])
+        )
+        return ((with_it - without) ** 2 * cells.counts).sum() * (more > fewer), more - fewer
+
+    squares, df = zip(*(rise(i, term) for i, term in enumerate(model) if term), strict=True)
+    df_resid = len(arrays["y"]) - rank
+    residual = pure + float(((cells.means - full) ** 2 * cells.counts).sum()) if df_resid else 0.0
+    magnitude = len(arrays["y"]) * (abs(cells.origin) + np.abs(cells.means).max()) ** 2
+    variance = residual / df_resid if residual > 1e-31 * magnitude else np.nan
+    if np.isnan(variance):
+        warn("the model fits exactly, and no test is possible without residual variance")
+    tests = LinearTest.from_chi_square(np.array(squares) / variance, np.array(df), df_resid)
+    return Anova(
+        [":".join(names[j] for j in term) for term in model[1:]],
+        np.array([*df, df_resid]),
+        np.array([*squares, residual]),
+        tests.statistic,
+        tests.pvalue,
+        dict(zip(names, levels, strict=True)),
+        kind,
+        cells,
+        model,
+        variance,
+    )

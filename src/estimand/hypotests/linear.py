@@ -1,0 +1,300 @@
+"""Linear hypotheses: their power, their exact tests in the normal model, and Wald's test."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from scipy import special
+from scipy.linalg import solve_triangular
+from scipy.optimize import brentq
+
+from estimand._core import checks
+from estimand._core.errors import warn
+from estimand._core.typing import Data, Floats, Values
+from estimand.families._sampling_laws import Kind
+from estimand.families.samples import positive
+from estimand.families.sampling_laws import SamplingLaw, StatisticLaw
+from estimand.hypotests.critical_regions import ExactTest, probability, smallest_size
+from estimand.regression import LinearFit, LinearTest, hypotheses, lm
+
+
+@dataclass(frozen=True, eq=False)
+class _Noncentral(StatisticLaw):
+    """The noncentral F law, or with infinite `df_resid` the noncentral chi-square."""
+
+    df: float
+    df_resid: float
+    noncentrality: Values
+
+    @property
+    def _central(self) -> SamplingLaw:
+        if self.df_resid == np.inf:
+            return SamplingLaw(Kind.GAMMA, 1.0, self.df, 2.0)
+        return SamplingLaw(Kind.FISHER, 1.0, self.df / 2, self.df_resid / 2)
+
+    def cdf(self, t: Data) -> Values:
+        if not np.any(self.noncentrality):
+            return self._central.cdf(t + self.noncentrality)
+        t = np.maximum(t, 0)
+        if self.df_resid == np.inf:
+            value = special.chndtr(t, self.df, self.noncentrality)
+        else:
+            value = special.ncfdtr(self.df, self.df_resid, self.noncentrality, t)
+        # SciPy gives NaN for some probabilities that underflow.
+        return np.where(np.isnan(value) & (self.noncentrality > t), 0, value)[()]
+
+    def sf(self, t: Data) -> Values:
+        if not np.any(self.noncentrality):
+            return self._central.sf(t + self.noncentrality)
+        return 1 - self.cdf(t)
+
+    def cut(self, level: float, upper: bool) -> Values:
+        if self.df_resid == np.inf:
+            return special.chdtri(self.df, level if upper else 1 - level)
+        rest = special.betaincinv(self.df_resid / 2, self.df / 2, level if upper else 1 - level)
+        # Near 1 that has lost the digits of its complement.
+        share = special.betainccinv(self.df / 2, self.df_resid / 2, level if upper else 1 - level)
+        return self.df_resid * share / (self.df * rest)
+
+
+@dataclass(frozen=True, eq=False)
+class FTest(ExactTest):
+    """The F test of `df` linear restrictions, or the chi-square test if the variance is known.
+
+    Its parameter is the noncentrality: the squared distance of the true means from the null
+    hypothesis, over the variance. It also gives the large-sample power of Wald's, Pearson's and
+    likelihood-ratio tests.
+
+    Parameters
+    ----------
+    df : float
+    df_resid : float
+        The degrees of freedom of the estimated variance; infinite if that is known.
+    alpha : float
+
+    Examples
+    --------
+    >>> print(es.hypotests.FTest(3, 20).power(10).round(6))
+    0.667753
+    >>> print(round(es.hypotests.FTest(10).detectable(0.8), 5))
+    16.24111
+    """
+
+    df: float
+    df_resid: float = np.inf
+    alternative: str = field(default="greater", init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not (0 < self.df < np.inf and self.df_resid > 0):
+            raise ValueError(f"df and df_resid must be positive, not {self.df} and {self.df_resid}")
+
+    def _null_ends(self) -> tuple[Any, ...]:
+        return (0.0,)
+
+    def _law(self, theta: Any) -> StatisticLaw:
+        if type(theta) is not float or not theta >= 0:
+            theta = checks.floats("theta", theta)
+            checks.require(theta >= 0, "theta", theta, "a noncentrality is not negative")
+        return _Noncentral(self.df, self.df_resid, theta)
+
+    def power(self, theta: Any) -> Values:
+        return self._law(theta).sf(self._nulls[0].cut(self.alpha, True))
+
+    def detectable(self, power: float = 0.8) -> float:
+        """The noncentrality at which the test has this power."""
+        target, high = probability("power", power), 10 * math.sqrt(self.df)
+        if target <= self.alpha:
+            return 0.0
+        while self.power(high) < target:
+            high *= 4
+        return float(brentq(lambda theta: self.power(theta) - target, 0, high, xtol=1e-14))
+
+    def sample_size(
+        self, effect: float, power: float = 0.8, n_parameters: int | None = None
+    ) -> int:
+        """The smallest total n at which the test has this power.
+
+        Parameters
+        ----------
+        effect : float
+            The noncentrality for each observation, which is Cohen's f squared.
+        power : float
+        n_parameters : int, optional
+            The rank of the model, by default ``df + 1``. A finite `df_resid` becomes n less that.
+        """
+        target, each = probability("power", power), float(positive("effect", effect))
+        rank = checks.count("n_parameters", self.df + 1 if n_parameters is None else n_parameters)
+        known = self.df_resid == np.inf
+
+        def reaches(n: int) -> bool:
+            return bool(
+                (self if known else replace(self, df_resid=n - rank)).power(n * each) >= target
+            )
+
+        return smallest_size(reaches, 1 if known else rank + 1)
+
+
+@dataclass(frozen=True, eq=False)
+class LinearHypothesisResult(LinearTest):
+    """A `LinearHypothesis` tested on a response. It has the fields of a `regression.LinearTest`.
+
+    Attributes
+    ----------
+    coef, restricted_coef : ndarray
+        The least-squares estimate, and the one under the hypothesis.
+    likelihood_ratio : float or ndarray
+        Twice the log of the likelihood ratio.
+    """
+
+    coef: Floats
+    restricted_coef: Floats
+    likelihood_ratio: Values
+
+
+class LinearHypothesis:
+    """The hypothesis ``hypothesis @ coef == value`` in a normal linear model of a given design.
+
+    It gives the power before there is a response. Call it with one, or a batch, to test it.
+
+    Parameters
+    ----------
+    X : array_like, data frame or sparse matrix
+        A design of full rank, as for `lm`.
+    hypothesis, value
+        As for `wald_test`.
+    sigma : float, optional
+        A known scale of the errors, which makes the test chi-square instead of F.
+    alpha : float
+    **options
+        `weights`, `covariance` and `intercept`, as for `lm`.
+
+    Attributes
+    ----------
+    test : FTest
+        The test's critical value, and its power by noncentrality.
+
+    Examples
+    --------
+    >>> no_slope = es.hypotests.LinearHypothesis([0, 1, 2, 3, 4], "x1")
+    >>> result = no_slope([1, 3, 2, 5, 4])
+    >>> print(result.statistic.round(4), result.pvalue.round(4), result.restricted_coef.round(9) + 0)
+    5.3333 0.1041 [3. 0.]
+    >>> print(no_slope.power([0, 1], sigma=1).round(3), no_slope.sample_size([0, 1], 1, 0.9))
+    0.574 10
+    """
+
+    def __init__(
+        self,
+        X: Data,
+        hypothesis: Data,
+        value: Data = 0,
+        *,
+        sigma: float | None = None,
+        alpha: float = 0.05,
+        **options: Any,
+    ) -> None:
+        if unknown := options.keys() - {"weights", "covariance", "intercept"}:
+            raise TypeError(f"there is no option {min(unknown)!r}")
+        self._X, self._options, self._sigma = X, options, sigma
+        # At unit scale the covariance does not depend on the response.
+        fit = self._fit(np.zeros(X.shape[0] if hasattr(X, "shape") else len(X)), 1.0)
+        if fit.batch_shape or fit.rank < len(fit.names):
+            raise ValueError("X must be one design, without aliased columns")
+        self._matrix, self._values = fit._restrictions(hypothesis, value)
+        self._n, self._pull = int(fit.n_obs), fit.cov @ self._matrix.T
+        self._root = np.linalg.cholesky(fit._combine(self._matrix)[1])
+        self._rank = len(fit.names)
+        self.test = FTest(len(self._matrix), self._df_resid(1), alpha=alpha)
+
+    def _df_resid(self, copies: int) -> float:
+        return copies * self._n - self._rank if self._sigma is None else np.inf
+
+    def _fit(self, y: Data, sigma: float | None) -> LinearFit:
+        return lm(self._X, y, sigma=sigma, **self._options)
+
+    def _whitened_gap(self, coef: Floats) -> Floats:
+        gap = coef @ self._matrix.T - self._values
+        flat = solve_triangular(self._root, gap.reshape(-1, gap.shape[-1]).T, lower=True)
+        return np.asarray(flat.T).reshape(gap.shape)
+
+    def noncentrality(
+        self, coef: Data = None, sigma: float | None = None, *, mean: Data = None
+    ) -> Values:
+        """The noncentrality at the true `coef`, or at a true `mean` of each row.
+
+        `sigma` is by default the known one. A mean outside the model counts by its projection,
+        and the power that follows is then exact only if the variance is known.
+        """
+        if (coef is None) == (mean is None):
+            raise TypeError("give either coef or mean")
+        if sigma is None and self._sigma is None:
+            raise TypeError("the power depends on the scale of the errors; give sigma")
+        scale = positive("sigma", self._sigma if sigma is None else sigma)
+        if self._sigma is not None and (scale != self._sigma).any():
+            raise ValueError(f"the test takes sigma to be {self._sigma}, not {sigma}")
+        coef = checks.floats("coef", coef) if mean is None else self._fit(mean, 1.0).coef
+        if coef.shape[-1:] != (self._rank,):
+            raise ValueError(f"coef must have {self._rank} entries, any intercept first")
+        checks.finite("coef", coef)
+        return (self._whitened_gap(coef) ** 2).sum(axis=-1) / scale**2
+
+    def power(self, coef: Data = None, sigma: float | None = None, *, mean: Data = None) -> Values:
+        """The probability of rejecting; see `noncentrality`."""
+        return self.test.power(self.noncentrality(coef, sigma, mean=mean))
+
+    def sample_size(self, coef: Data, sigma: float | None = None, power: float = 0.8) -> int:
+        """The number of rows in the fewest whole copies of the design that reach this power."""
+        each, target = float(self.noncentrality(coef, sigma)), probability("power", power)
+
+        def reaches(copies: int) -> bool:
+            test = replace(self.test, df_resid=self._df_resid(copies))
+            return bool(test.power(copies * each) >= target)
+
+        return self._n * smallest_size(reaches, 1)
+
+    def __call__(self, y: Data) -> LinearHypothesisResult:
+        """Test a response, or a batch of them along the last axis."""
+        fit = self._fit(y, self._sigma)
+        test, gap = fit.wald_test(self._matrix, self._values), self._whitened_gap(fit.coef)
+        restricted = fit.coef - gap @ solve_triangular(self._root, self._pull.T, lower=True)
+        ratio = test.statistic
+        if self._sigma is None:
+            ratio = self._n * np.log1p(test.statistic * test.df / test.df_resid)
+        return LinearHypothesisResult(
+            test.statistic, test.pvalue, test.df, test.df_resid, fit.coef, restricted, ratio
+        )
+
+
+def wald_test(estimate: Any, hypothesis: Data, value: Data = 0) -> LinearTest:
+    """Wald's large-sample test that ``hypothesis @ coef == value``, for any estimate.
+
+    Parameters
+    ----------
+    estimate
+        Anything with `coef`, `cov` and `names`, such as an `estimation.Estimate`. The statistic is
+        always chi-square; a regression's own ``wald_test`` uses F where it can.
+    hypothesis : array_like, str, dict, or list of str or dict
+        Rows of multipliers, names of coefficients, or multipliers by name.
+    value : float or array_like
+
+    Examples
+    --------
+    >>> estimate = es.estimation.Estimate([1.0, 3.0], [[1, 0], [0, 1]], names=["a", "b"])
+    >>> print(es.hypotests.wald_test(estimate, {"a": 1, "b": -1}).statistic.round(6))
+    2.0
+    """
+    if hasattr(estimate, "wald_test"):
+        test = estimate.wald_test(hypothesis, value)
+        scale = np.where(np.isinf(test.df_resid), 1, test.df)
+        return LinearTest.from_chi_square(test.statistic * scale, test.df, np.inf)
+    matrix = hypotheses.as_matrix(hypothesis, list(estimate.names), {})
+    matrix, values = hypotheses.independent_rows(matrix, value)
+    used = matrix.any(axis=0)
+    matrix, cov = matrix[:, used], estimate.cov[..., used, :][..., used]
+    gap = estimate.coef[..., used] @ matrix.T - values
+    distance = hypotheses.squared_distance(gap, matrix @ cov @ matrix.T)
+    if np.isnan(distance).any():
+        warn("the covariance of these restrictions is singular or undefined, so the test is NaN")
+    return LinearTest.from_chi_square(distance, len(matrix), np.inf)
