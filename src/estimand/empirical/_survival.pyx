@@ -41,8 +41,21 @@ def risk_table(
     return row + 1
 
 
-cdef inline double surviving(double n_risk, double n_event) noexcept nogil:
-    return (n_risk - n_event) / n_risk if n_event else 1
+cdef struct Product:
+    double level
+    double left
+    double base
+    double base_risk
+
+
+cdef inline double advance(Product* p, double n_risk, double n_event) noexcept nogil:
+    """The factors between two censorings telescope, so rounding builds up only at those."""
+    if n_event:
+        if n_risk != p.left:
+            p.base, p.base_risk = p.level, n_risk
+        p.left = n_risk - n_event
+        p.level = p.base * (p.left / p.base_risk)
+    return p.level
 
 
 def product_limit(
@@ -50,10 +63,11 @@ def product_limit(
 ):
     """The Kaplan-Meier curve, with Greenwood's standard error."""
     cdef Py_ssize_t j
-    cdef double level = 1, total = 0
+    cdef double level, total = 0
+    cdef Product product = Product(1, -1, 1, 1)
     with nogil:
         for j in range(n_risk.shape[0]):
-            level *= surviving(n_risk[j], n_event[j])
+            level = advance(&product, n_risk[j], n_event[j])
             total += n_event[j] / (n_risk[j] * (n_risk[j] - n_event[j]))
             survival[j] = level
             se[j] = level * sqrt(total) if level else NAN
@@ -62,12 +76,12 @@ def product_limit(
 def product_limits(const double[:, ::1] cells, double total, double[:, ::1] out):
     """A curve for each row of counts: censored, events, censored, ..., in order of time."""
     cdef Py_ssize_t row, j
-    cdef double level, n_risk
+    cdef double n_risk
+    cdef Product product
     with nogil:
         for row in range(out.shape[0]):
-            level, n_risk = 1, total
+            product, n_risk = Product(1, -1, 1, 1), total
             for j in range(out.shape[1]):
                 n_risk -= cells[row, 2 * j]
-                level *= surviving(n_risk, cells[row, 2 * j + 1])
+                out[row, j] = advance(&product, n_risk, cells[row, 2 * j + 1])
                 n_risk -= cells[row, 2 * j + 1]
-                out[row, j] = level

@@ -42,8 +42,8 @@ def records(
 def tail_sums(masses: Floats) -> Floats:
     """The mass beyond each point along the last axis, summed from the far end for its digits."""
     beyond = np.zeros_like(masses)
-    beyond[..., :-1] = np.cumsum(masses[..., :0:-1], axis=-1)
-    return beyond
+    beyond[..., :-1] = np.cumsum(masses[..., :0:-1], axis=-1)[..., ::-1]
+    return np.minimum(beyond, 1)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -92,7 +92,7 @@ class SurvivalCurve:
     @cached_property
     def masses(self) -> Floats:
         """The fall of the curve at each of `times`."""
-        return -np.diff(self.survival, prepend=1)
+        return np.append(1, self.survival)[:-1] - self.survival
 
     def _first_reaching(self, curve: Floats, p: Data) -> Values:
         """The first time at which a curve is at most 1 - p, or infinity."""

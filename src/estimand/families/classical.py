@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -107,12 +107,12 @@ class Normal(Model):
     def _estimate(self, statistic: SufficientStatistic) -> Values:
         return statistic.value / [1, statistic.n]
 
-    def _fit_rows(self, x: Floats, fixed: Mapping[str, float]) -> Values:
-        origin = x[:, :1] if "mean" not in fixed else np.full((len(x), 1), fixed["mean"])
+    def _fit_rows(self, x: Floats, location: Values = None) -> Values:
+        origin = x[:, :1] if location is None else location
         gaps = x - origin
-        shift = 0 if "mean" in fixed else gaps.mean(axis=1, keepdims=True)
+        shift = gaps.mean(axis=1, keepdims=True) if location is None else 0
         gaps -= shift
-        variance = fixed.get("variance") or np.vecdot(gaps, gaps)[:, None] / x.shape[1]
+        variance = np.vecdot(gaps, gaps)[:, None] / x.shape[1]
         return np.stack(np.broadcast_arrays(origin + shift, variance))
 
     def _reduced_loglik(self, statistic: SufficientStatistic, theta: Values) -> Values:
@@ -182,7 +182,7 @@ class Uniform(Model):
     def _estimate(self, statistic: SufficientStatistic) -> Values:
         return statistic.value[()]
 
-    def _fit_rows(self, x: Floats, fixed: Mapping[str, float]) -> Values:
+    def _fit_rows(self, x: Floats, location: Values = None) -> Values:
         return x.max(axis=1, keepdims=True)
 
     def _reduced_loglik(self, statistic: SufficientStatistic, theta: Values) -> Values:
@@ -254,11 +254,9 @@ class Laplace(Model):
         spread = np.abs(values - median) @ counts / statistic.n
         return np.array([median, spread]) if self.scale is None else median
 
-    def _fit_rows(self, x: Floats, fixed: Mapping[str, float]) -> Values:
-        centre = np.full((len(x), 1), fixed.get("location", np.nan))
-        if "location" not in fixed:
-            centre = np.median(x, axis=1, keepdims=True)
-        spread = fixed.get("scale") or np.abs(x - centre).mean(axis=1, keepdims=True)
+    def _fit_rows(self, x: Floats, location: Values = None) -> Values:
+        centre = np.median(x, axis=1, keepdims=True) if location is None else location
+        spread = np.abs(x - centre).mean(axis=1, keepdims=True)
         return np.stack(np.broadcast_arrays(centre, spread)) if self.scale is None else centre
 
 

@@ -1,7 +1,7 @@
 """One-parameter exponential families, indexed by their mean."""
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -293,7 +293,7 @@ class ExponentialFamily(Model):
     def _estimate(self, statistic: SufficientStatistic) -> Values:
         return np.clip(statistic.value / statistic.n, *self.mean_range)
 
-    def _fit_rows(self, x: Floats, fixed: Mapping[str, float]) -> Values:
+    def _fit_rows(self, x: Floats, location: Values = None) -> Values:
         return self.statistic(x).mean(axis=1, keepdims=True)
 
     def _reduced_loglik(self, statistic: SufficientStatistic, theta: Values) -> Values:

@@ -1,7 +1,7 @@
 """A parametric model for independent observations. All but its log density has a default."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -255,8 +255,8 @@ class Model(ABC):
         """The closed-form maximum-likelihood estimate. Weights count repeats."""
         return self.sufficient_statistic(x, weights, nan_policy=nan_policy).mle()
 
-    def _fit_rows(self, x: Floats, fixed: Mapping[str, float]) -> Values:
-        """The closed-form estimate from each row of x, with some but not all parameters `fixed`,
+    def _fit_rows(self, x: Floats, location: Values = None) -> Values:
+        """The closed-form estimate from each row of x, perhaps about a known `location`,
         as a theta with which `_logpdf` and `_cdf` broadcast over the rows; None without one."""
         return None
 

@@ -160,15 +160,33 @@ class ScipyModel(DensityModel):
 
     is_regular = Model.is_regular
 
+    def _fit_rows(self, x: Floats, location: Values = None) -> Values:
+        known = self._fixed
+        if self.name in ("norm", "laplace"):
+            loc, scale = (Normal if self.name == "norm" else Laplace)()._fit_rows(
+                x, known.get("loc")
+            )
+            scale = np.sqrt(scale) if self.name == "norm" else scale
+        elif self.name == "expon" or (self.name == "uniform" and "scale" not in known):
+            loc = known.get("loc", x.min(axis=1, keepdims=True))
+            scale = (np.mean if self.name == "expon" else np.max)(x - loc, axis=1, keepdims=True)
+        else:
+            return None
+        found = {"loc": loc, "scale": scale} | known
+        return np.stack([np.broadcast_to(found[name], (len(x), 1)) for name in self._names])
+
+    def _scipy_fit(self, x: Floats) -> dict[str, float]:
+        with np.errstate(all="ignore"):
+            fitted = self._distribution.fit(x, **{f"f{k}": v for k, v in self._fixed.items()})
+        names = [*(self._distribution.shapes or "").replace(",", " ").split(), "loc", "scale"]
+        return {k: v for k, v in zip(names, fitted, strict=True) if k in self._names}
+
     def _guess(self, x: Floats) -> Floats:
         if self.discrete:
             return super()._guess(x)
         stride = len(x) // 1000 + 1
         few = x if stride == 1 else np.append(x[::stride], [x.min(), x.max()])
-        with np.errstate(all="ignore"):
-            fitted = self._distribution.fit(few, **{f"f{k}": v for k, v in self._fixed.items()})
-        names = [*(self._distribution.shapes or "").replace(",", " ").split(), "loc", "scale"]
-        guess = {k: v for k, v in zip(names, fitted, strict=True) if k in self._names}
+        guess = self._scipy_fit(few)
         # SciPy's fit can leave observations outside the support.
         for _ in range(20):
             low, high = self.support(list(guess.values()))

@@ -151,19 +151,20 @@ class _Comparison(NamedTuple):
     def _closed_null(self, rows: Floats) -> Values:
         """The estimate under the null hypothesis from each row, if it has a closed form."""
         model, null = self.model, self.null
-        if not isinstance(null, _Box) or model._event_ndim:
+        if not (isinstance(null, _Box) and model.has_closed_mle) or model._event_ndim:
             return None
-        names, fixed = model.parameter_names, null.low == null.high
-        if len(names) > 1 and null.restricted:
+        if (theta := model._fit_rows(rows)) is None:
             return None
-        known = {name: null.low[j] for j, name in enumerate(names) if fixed[j] and len(names) > 1}
-        theta = model._fit_rows(rows, known)
-        # With one parameter the likelihood has one peak, so the nearest allowed value is best.
-        return theta if theta is None or len(names) > 1 else np.clip(theta, null.low, null.high)
+        # Each parameter's likelihood has one peak, so the nearest allowed value is best. That of a
+        # location does not depend on the scale.
+        if len(null.low) == 1:
+            return np.clip(theta, null.low, null.high)
+        theta = model._fit_rows(rows, np.clip(theta[0], null.low[0], null.high[0]))
+        return np.clip(theta, null.low[:, None, None], null.high[:, None, None])
 
     def statistics(self, draws: Floats, start: Floats) -> Floats:
         if (restricted := self._closed_null(draws)) is not None:
-            model, best = self.model, self.model._fit_rows(draws, {})
+            model, best = self.model, self.model._fit_rows(draws)
             if len(start) == 1 and hasattr(model, "canonical"):
                 return np.asarray(2 * draws.shape[1] * model.kl_divergence(best, restricted)[:, 0])
             with np.errstate(all="ignore"):

@@ -31,8 +31,8 @@ def _scaled_pair(like: Any, first: int) -> tuple[int, int]:
 
 def _squares(data: Floats, mean: float | None = None) -> Values:
     """The sum of squares of each sample about its own mean, or a given one."""
-    rows, fixed = data.reshape(-1, data.shape[-1]), {} if mean is None else {"mean": mean}
-    return (Normal()._fit_rows(rows, fixed)[1] * rows.shape[1]).reshape(data.shape[:-1])[()]
+    rows = data.reshape(-1, data.shape[-1])
+    return (Normal()._fit_rows(rows, mean)[1] * rows.shape[1]).reshape(data.shape[:-1])[()]
 
 
 @dataclass(frozen=True, eq=False)

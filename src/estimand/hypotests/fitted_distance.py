@@ -1,0 +1,189 @@
+"""Distance tests of a model whose parameters are fitted, by the parametric bootstrap."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from estimand._core import checks, streams, threads
+from estimand._core.errors import ConvergenceError, warn
+from estimand._core.results import TestResult
+from estimand._core.typing import Data, Floats, Seed, Values
+from estimand.empirical import quantile
+from estimand.estimation import maximum_likelihood, newton
+from estimand.estimation.likelihood import model_objective
+from estimand.families import Model, Normal, ScipyModel, as_model
+from estimand.families.samples import rows as sample_rows
+from estimand.hypotests import _distances, _normal_fits
+from estimand.hypotests.critical_regions import probability
+
+
+@dataclass(frozen=True, eq=False)
+class GoodnessOfFitResult(TestResult):
+    """The result of `goodness_of_fit`.
+
+    Attributes
+    ----------
+    statistic, pvalue : float
+        The data count as one more resample, so the p-value is never 0.
+    estimate : ndarray
+        The fitted parameters, in the order of `names`.
+    names : list of str
+    null_distribution : ndarray
+        The statistic of each simulated sample, at its own fit.
+    """
+
+    estimate: Floats
+    names: list[str]
+    null_distribution: Floats = field(repr=False)
+
+    def critical_value(self, alpha: float = 0.05) -> float:
+        """The value of the statistic above which the test rejects."""
+        law = np.append(np.nan_to_num(self.null_distribution, nan=np.inf), np.inf)
+        return float(quantile(law, 1 - probability("alpha", alpha), method="inverted_cdf"))
+
+
+def _distance(u: Floats, statistic: str) -> Floats:
+    """For rows of increasing probabilities; NaN for a row that has one."""
+    u, out = checks.contiguous(u), np.empty((len(u), 4))
+    undefined = np.isnan(u[:, 0] + u[:, -1])
+    if undefined.any():
+        u = np.where(undefined[:, None], np.inf, u)
+    by_largest = statistic == "ks"
+    if not (
+        _distances.kolmogorov(u, u, 0, out) if by_largest else _distances.cramer_von_mises(u, out)
+    ):
+        raise ValueError("the model's distribution function does not rise from 0 to 1")
+    return out[:, 0]
+
+
+class _Fitter(NamedTuple):
+    model: Model
+    estimator: Callable[[Floats], Data] | None
+
+    @property
+    def is_normal(self) -> bool:
+        model = self.model
+        named = isinstance(model, ScipyModel) and model.name == "norm"
+        both = len(model.parameter_names) == 2
+        return self.estimator is None and both and (named or model == Normal())
+
+    def closed_form(self, rows: Floats) -> Values:
+        return self.model._fit_rows(rows) if self.estimator is None else None
+
+    def one(self, x: Floats, start: Data, first: bool = False) -> Floats:
+        model = self.model
+        if self.estimator is not None:
+            return np.atleast_1d(model._single(self.estimator(x), "the estimate"))
+        if (theta := self.closed_form(x[None])) is not None:
+            if self.is_normal:
+                theta[1] *= (len(x) / (len(x) - 1)) ** (1 if model == Normal() else 0.5)
+            return np.asarray(theta.ravel())
+        if isinstance(model, ScipyModel) and start is None:
+            return np.array([*model._scipy_fit(x).values()], dtype=float)
+        if first:
+            return maximum_likelihood(model, x, start).coef
+        return newton.maximise(model_objective(model, x, None), start).point
+
+    def probabilities(self, rows: Floats, start: Data) -> Floats:
+        """Each sorted row's fitted distribution function at its own values."""
+        if self.is_normal:
+            _normal_fits.fitted_probabilities(rows)
+            return rows
+        if (theta := self.closed_form(rows)) is not None:
+            with np.errstate(all="ignore"):
+                return np.asarray(self.model._cdf(rows, theta))
+        for x in rows:
+            try:
+                x[:] = self.model._cdf(x, self.model._unpack(self.one(x, start)))
+            except (ConvergenceError, self._fit_error()):
+                x[:] = np.nan
+        return rows
+
+    def _fit_error(self) -> type[Exception]:
+        from scipy.stats import FitError
+
+        return FitError
+
+
+def goodness_of_fit(
+    model: Any,
+    x: Data,
+    *,
+    statistic: str = "ks",
+    estimator: Callable[[Floats], Data] | None = None,
+    start: Data = None,
+    n_resamples: int = 9999,
+    rng: Seed = None,
+    nan_policy: str = "raise",
+    workers: int | None = None,
+    progress: bool = True,
+) -> GoodnessOfFitResult:
+    """The Kolmogorov-Smirnov or Cramér-von Mises test of a continuous model with fitted parameters.
+
+    Samples are drawn from the fit, and each is fitted again. For a model of location and scale the
+    test is exact, and for the normal it is Lilliefors's. For a known law see `ks_1samp`.
+
+    Parameters
+    ----------
+    model : Model, str or SciPy distribution
+        To fix some parameters, pass a `families.ScipyModel`.
+    x : array_like
+    statistic : {"ks", "cvm"}
+    estimator : callable, optional
+        A function from a sorted sample to the parameter, such as a minimum-distance fit. By default
+        maximum likelihood; but with both normal parameters free, the variance has divisor n - 1.
+    start : array_like, optional
+        For a numerical fit. Without it a SciPy distribution is fitted by its own ``fit``.
+    n_resamples : int
+    rng : optional
+    nan_policy : {"raise", "omit"}
+    workers : int, optional
+        By default all for closed-form fits, and otherwise one.
+    progress : bool
+
+    Returns
+    -------
+    GoodnessOfFitResult
+
+    Examples
+    --------
+    >>> x = np.random.default_rng(1).exponential(size=80)
+    >>> for model in ("exponential", "normal"):
+    ...     print(model, es.hypotests.goodness_of_fit(model, x, rng=1).pvalue < 0.01)
+    exponential False
+    normal True
+    """
+    threads.check_workers(workers)
+    statistic = checks.option("statistic", statistic, ("ks", "cvm"))
+    n_resamples, law = checks.count("n_resamples", n_resamples), as_model(model)
+    if law.discrete:
+        raise ValueError("these distances need a continuous model; see grouped_chi_square_test")
+    data, fitter = np.sort(law.check_sample(sample_rows(x, nan_policy))), _Fitter(law, estimator)
+    n, names = len(data), list(law.parameter_names)
+    if n <= len(names) or data[0] == data[-1]:
+        raise ValueError(f"x needs more than {len(names)} observations, and not all equal")
+    estimate = fitter.one(data, start, first=True)
+    theta, start = law._single(estimate, "the estimate"), None if start is None else estimate
+    observed = float(_distance(np.atleast_2d(law._cdf(data, theta)), statistic)[0])
+    key, batched = streams.draw_key(rng), fitter.closed_form(data[None]) is not None
+
+    def task(part: slice) -> Floats:
+        size, generator = (part.stop - part.start, n), streams.generator(key, part.start)
+        if fitter.is_normal:
+            drawn = np.empty(size)
+            _normal_fits.draw(key, part.start, drawn)
+        else:
+            drawn = checks.contiguous(law._sample(theta, size, generator))
+        drawn.sort()
+        return _distance(fitter.probabilities(drawn, start), statistic)
+
+    parts = threads.split(n_resamples, (1 << 16) // n if batched else math.ceil(400 / n))
+    workers = 1 if workers is None and not batched else workers
+    null = np.concatenate(threads.run(task, parts, workers, "bootstrap" if progress else None))
+    if failed := np.isnan(null).sum():
+        warn(f"{failed} simulated samples had no fit, and count as at least as extreme as x")
+    pvalue = (1 + float((~(null < observed * (1 - 1e-10))).sum())) / (1 + n_resamples)
+    return GoodnessOfFitResult(observed, pvalue, estimate, names, null)
