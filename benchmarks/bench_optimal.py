@@ -112,7 +112,8 @@ class TestFittedExponential(TestLilliefors):
 
 class TestFittedLogistic(TestLilliefors):
     title, law, size = "KS test of a fitted logistic, n = 50, B = 499", scipy.stats.logistic, 499
-    rtol = 1e-6
+    # The time is all in SciPy's fit.
+    target, rtol = 1, 1e-6
 
 
 class TestTukey(Race):
@@ -215,3 +216,25 @@ class TestSampleSizeNormal(TestSampleSize):
     @peer("statsmodels")
     def statsmodels(self):
         return np.ceil(power_module().NormalIndPower().solve_power(self.effect, None, 0.05, 0.8, 0))
+
+
+class TestPowerOneSided(TestPowerCurve):
+    title = "power of the one-sided t test at 1e4 effects"
+
+    def estimand(self):
+        return es.hypotests.TTest(n=20, alternative="greater").power(self.effect)
+
+    @peer("statsmodels")
+    def statsmodels(self):
+        return power_module().TTestPower().power(self.effect, 20, 0.05, alternative="larger")
+
+
+class TestPowerAnova(TestPowerCurve):
+    title = "power of a one-way analysis of variance at 1e4 effects"
+
+    def estimand(self):
+        return es.hypotests.FTest(3, 36).power(40 * self.effect**2)
+
+    @peer("statsmodels")
+    def statsmodels(self):
+        return power_module().FTestAnovaPower().power(self.effect, 40, 0.05, 4)

@@ -174,10 +174,10 @@ def test_lilliefors(rng):
     ],
 )
 def test_fitted_distances_match_scipy(model, law, fixed, statistic, rng):
-    x = rng.gamma(2, size=20)
-    ours = goodness_of_fit(model, x, statistic=statistic, n_resamples=600, rng=1)
+    x, size = rng.gamma(2, size=20), 600 if law is stats.gamma else 6000
+    ours = goodness_of_fit(model, x, statistic=statistic, n_resamples=size, rng=1)
     peer = stats.goodness_of_fit(
-        law, x, known_params=fixed, statistic=statistic, n_mc_samples=600, rng=1
+        law, x, known_params=fixed, statistic=statistic, n_mc_samples=size, rng=1
     )
     assert ours.statistic == pytest.approx(peer.statistic)
     assert stats.ks_2samp(ours.null_distribution, peer.null_distribution).pvalue > 0.001

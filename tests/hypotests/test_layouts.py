@@ -222,3 +222,19 @@ def test_degenerate_layouts_and_units():
 @every_holder
 def test_any_container(hold):
     assert anova(hold(np.array(VALUES)), hold(ROWS)).statistic == pytest.approx(7)
+
+
+def test_long_power_curves_match_scipy():
+    effects = np.linspace(-9, 9, 401)
+    for df in (1, 7, 5000):
+        for side, sign in [("greater", 1), ("less", -1)]:
+            ours = es.hypotests.TTest(n=df + 1, alternative=side).power(
+                sign * effects / 2 / (df + 1) ** 0.5
+            )
+            expected = np.nan_to_num(stats.nct.sf(stats.t.isf(0.05, df), df, effects / 2))
+            assert_allclose(ours, expected, atol=1e-12)
+        theta = 3 * effects**2 + 0.01
+        assert_allclose(
+            FTest(4, df).power(theta), stats.ncf.sf(stats.f.isf(0.05, 4, df), 4, df, theta)
+        )
+        assert_allclose(FTest(df).power(theta), stats.ncx2.sf(stats.chi2.isf(0.05, df), df, theta))

@@ -61,7 +61,7 @@ def test_degenerate_groups(trial):
     assert (early.df, early.groups.tolist()) == (2, [0, 1, 2, 7])
     assert early.statistic == pytest.approx(logrank(*trial).statistic)
     with pytest.warns(es.EstimandWarning, match="no event"):
-        assert np.isnan(logrank([1, 2], [0, 0], "a b".split()).pvalue)
+        assert np.isnan(logrank([1, 2], [0, 0], ["a", "b"]).pvalue)
     with pytest.raises(ValueError, match="at least two groups"):
         logrank([1, 2], [1, 1], [0, 0])
     with pytest.raises(ValueError, match=r"group\[1\] is nan"):

@@ -3,7 +3,7 @@
 from libc.math cimport INFINITY, NAN, ceil, floor
 
 from estimand._core.vector cimport (
-    WIDTH, load_or, splat, store_up_to, sum_lanes, vabs, vec, vexp, vmax,
+    WIDTH, lane, load_or, splat, store_up_to, sum_lanes, vabs, vec, vexp, vmax, vmin,
 )
 
 
@@ -74,3 +74,47 @@ def bin_linearly(
                 place = (place - node) * mass
                 out[node] += mass - place
                 out[node + 1] += place
+
+
+def copy_with_range(const double[::1] x, double[::1] out):
+    """Return the least and the largest value, or NaN for both if any value is not finite."""
+    cdef Py_ssize_t i, n = x.shape[0]
+    cdef double least = x[0], largest = x[0]
+    cdef vec value, low = splat(least), high = low, spoiled = splat(0)
+    with nogil:
+        for 0 <= i < n by WIDTH:
+            value = load_or(&x[i], n - i, least)
+            store_up_to(&out[i], n - i, value)
+            low, high, spoiled = vmin(low, value), vmax(high, value), spoiled + (value - value)
+        for i in range(WIDTH):
+            least, largest = min(least, lane(low, i)), max(largest, lane(high, i))
+    return least + sum_lanes(spoiled), largest + sum_lanes(spoiled)
+
+
+def space_evenly(double first, double last, double[::1] out):
+    cdef Py_ssize_t i, size = out.shape[0]
+    cdef double step = (last - first) / (size - 1)
+    for i in range(size - 1):
+        out[i] = first + i * step
+    out[size - 1] = last
+
+
+def interpolate_cubically(
+    const double[::1] nodes, const double[::1] values, const double[::1] grid, double[::1] out
+):
+    """From the four even nodes around each point of the grid; return the largest of `values`."""
+    cdef Py_ssize_t i, j, size = nodes.shape[0]
+    cdef double t, peak = 0, rate = (size - 1) / (nodes[size - 1] - nodes[0])
+    with nogil:
+        for j in range(size):
+            peak = max(peak, values[j])
+        for i in range(grid.shape[0]):
+            t = (grid[i] - nodes[0]) * rate
+            j = min(max(<Py_ssize_t>t, 1), size - 3)
+            t -= j
+            out[i] = max(
+                t * (t - 1) * ((t + 1) * values[j + 2] - (t - 2) * values[j - 1]) * (1.0 / 6)
+                + (t + 1) * (t - 2) * ((t - 1) * values[j] - t * values[j + 1]) * 0.5,
+                0,
+            )
+    return peak

@@ -2,7 +2,7 @@ from typing_extensions import disjoint_base
 
 from estimand._core.typing import Floats, Indices
 
-def pool_violators(top: Floats, bottom: Floats, ends: Indices) -> int: ...
+def concave_majorant(x: Floats, below: Floats | None, origin: float) -> Floats: ...
 
 @disjoint_base
 class Runs:

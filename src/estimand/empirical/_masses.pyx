@@ -7,6 +7,7 @@ can empty and refill points as EM cannot, and then an EM step (Wellner and Zhan,
 """
 
 from libc.math cimport INFINITY, NAN, log
+from libc.stdlib cimport free, malloc
 
 import numpy as np
 
@@ -25,11 +26,64 @@ cdef Py_ssize_t pool(double* top, double* bottom, Py_ssize_t n, Py_ssize_t* ends
     return blocks
 
 
-def pool_violators(double[::1] top, double[::1] bottom, Py_ssize_t[::1] ends):
-    cdef Py_ssize_t blocks
+cdef Py_ssize_t keep_vertices(
+    const double* x, const double* below, double origin, Py_ssize_t* rows, Py_ssize_t size
+) except -1 nogil:
+    """Reduce rows to the vertices of their concave majorant, and return how many those are."""
+    cdef double* gaps = <double*>malloc(size * (2 * sizeof(double) + sizeof(Py_ssize_t)))
+    if gaps == NULL:
+        with gil:
+            raise MemoryError
+    cdef double* rises = gaps + size
+    cdef Py_ssize_t* ends = <Py_ssize_t*>(rises + size)
+    cdef Py_ssize_t k
+    cdef double level = 0
+    for k in range(size):
+        gaps[k], origin = x[rows[k]] - origin, x[rows[k]]
+        rises[k], level = mass_up_to(below, rows[k]) - level, mass_up_to(below, rows[k])
+    size = pool(gaps, rises, size, ends)
+    for k in range(size):
+        rows[k] = rows[ends[k] - 1]
+    free(gaps)
+    return size
+
+
+cdef inline double mass_up_to(const double* below, Py_ssize_t row) noexcept nogil:
+    return below[row] if below else row + 1
+
+
+def concave_majorant(const double[::1] x, const double[::1] below, double origin):
+    """Knots, slopes (after one unused entry) and heights, for sorted x and cumulative weights."""
+    cdef Py_ssize_t i, k, size, start = 0, kept = 0, n = x.shape[0]
+    cdef Py_ssize_t stride = 1 if n < 512 else 64, n_coarse = (n + stride - 1) // stride
+    cdef Py_ssize_t[::1] work = np.empty(n_coarse + n, dtype=np.intp)
+    cdef Py_ssize_t* rows = &work[0]
+    cdef const double* sums = NULL
+    cdef double left = origin, level = 0, rise, gap
+    if below is not None:
+        sums = &below[0]
     with nogil:
-        blocks = pool(&top[0], &bottom[0], top.shape[0], &ends[0])
-    return blocks
+        for k in range(n_coarse):
+            rows[k] = n - 1 - (n_coarse - 1 - k) * stride
+        size = keep_vertices(&x[0], sums, origin, rows, n_coarse)
+        if stride > 1:
+            # Only the few points on or above the majorant of a subsample can be vertices.
+            for k in range(size):
+                gap, rise = x[rows[k]] - left, mass_up_to(sums, rows[k]) - level
+                for i in range(start, rows[k] + 1):
+                    rows[n_coarse + kept] = i
+                    kept += (mass_up_to(sums, i) - level) * gap >= (x[i] - left) * rise
+                start, left, level = rows[k] + 1, x[rows[k]], mass_up_to(sums, rows[k])
+            rows += n_coarse
+            size = keep_vertices(&x[0], sums, origin, rows, kept)
+    result = np.zeros((3, size + 1))
+    cdef double[:, ::1] out = result
+    out[0, 0], level = origin, 0
+    for k in range(size):
+        rise, level = mass_up_to(sums, rows[k]) - level, mass_up_to(sums, rows[k])
+        out[0, k + 1], out[2, k + 1] = x[rows[k]], level / mass_up_to(sums, n - 1)
+        out[1, k + 1] = rise / mass_up_to(sums, n - 1) / (out[0, k + 1] - out[0, k])
+    return result
 
 
 cdef class Runs:

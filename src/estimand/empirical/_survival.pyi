@@ -1,15 +1,11 @@
-from estimand._core.typing import Floats
+from estimand._core.typing import Array, Floats, Indices
 
-def split_by_event(time: Floats, event: Floats, out: Floats) -> int: ...
-def risk_table(
-    events: Floats,
-    event_counts: Floats | None,
-    censored: Floats,
-    censored_counts: Floats | None,
-    total: float,
-    times: Floats,
-    n_risk: Floats,
-    n_event: Floats,
+def all_finite(values: Floats) -> bool: ...
+def split_by_event(time: Floats, event: Array, out: Floats) -> int: ...
+def step_values(
+    values: Floats, before: float, queries: Floats, passed: Indices, out: Floats
+) -> None: ...
+def product_limit(
+    times: Floats, n_events: int, counts: Indices | None, total: int, sets: Indices, curve: Floats
 ) -> int: ...
-def product_limit(n_risk: Floats, n_event: Floats, survival: Floats, se: Floats) -> None: ...
 def product_limits(cells: Floats, total: float, out: Floats) -> None: ...

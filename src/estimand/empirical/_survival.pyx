@@ -3,7 +3,16 @@
 from libc.math cimport NAN, sqrt
 
 
-def split_by_event(const double[::1] time, const double[::1] event, double[::1] out):
+def all_finite(const double[::1] values):
+    cdef Py_ssize_t i
+    cdef int spoiled = 0
+    with nogil:
+        for i in range(values.shape[0]):
+            spoiled |= values[i] - values[i] != 0
+    return not spoiled
+
+
+def split_by_event(const double[::1] time, const unsigned char[::1] event, double[::1] out):
     """Put the times of events first in `out` and the others last; return the number of events."""
     cdef Py_ssize_t i, seen, front = 0, back = time.shape[0] - 1
     with nogil:
@@ -15,30 +24,18 @@ def split_by_event(const double[::1] time, const double[::1] event, double[::1] 
     return front
 
 
-def risk_table(
-    const double[::1] events, const double[::1] event_counts, const double[::1] censored,
-    const double[::1] censored_counts, double total, double[::1] times, double[::1] n_risk,
-    double[::1] n_event,
+def step_values(
+    const double[::1] values, double before, const double[::1] queries,
+    const Py_ssize_t[::1] passed, double[::1] out,
 ):
-    """Merge sorted times into a row for each distinct event time; return the number of rows.
-
-    Counts may be None. A record that is censored at an event's time is still at risk for it.
-    """
-    cdef Py_ssize_t i, j = 0, row = -1
-    cdef bint counted = event_counts is not None
-    cdef double count
+    """A step function at queries, each of which has passed so many of its steps."""
+    cdef Py_ssize_t i
     with nogil:
-        for i in range(events.shape[0]):
-            if row < 0 or events[i] != times[row]:
-                while j < censored.shape[0] and censored[j] < events[i]:
-                    total -= censored_counts[j] if counted else 1
-                    j += 1
-                row += 1
-                times[row], n_risk[row], n_event[row] = events[i], total, 0
-            count = event_counts[i] if counted else 1
-            n_event[row] += count
-            total -= count
-    return row + 1
+        for i in range(queries.shape[0]):
+            if queries[i] != queries[i]:
+                out[i] = NAN
+            else:
+                out[i] = values[passed[i] - 1] if passed[i] else before
 
 
 cdef struct Product:
@@ -50,27 +47,50 @@ cdef struct Product:
 
 cdef inline double advance(Product* p, double n_risk, double n_event) noexcept nogil:
     """The factors between two censorings telescope, so rounding builds up only at those."""
+    cdef bint unbroken = n_risk == p.left
     if n_event:
-        if n_risk != p.left:
-            p.base, p.base_risk = p.level, n_risk
+        p.base = p.base if unbroken else p.level
+        p.base_risk = p.base_risk if unbroken else n_risk
         p.left = n_risk - n_event
         p.level = p.base * (p.left / p.base_risk)
     return p.level
 
 
 def product_limit(
-    const double[::1] n_risk, const double[::1] n_event, double[::1] survival, double[::1] se
+    double[::1] times, Py_ssize_t n_events, const Py_ssize_t[::1] counts, Py_ssize_t total,
+    Py_ssize_t[:, ::1] sets, double[:, ::1] curve,
 ):
-    """The Kaplan-Meier curve, with Greenwood's standard error."""
-    cdef Py_ssize_t j
-    cdef double level, total = 0
+    """`times` holds the sorted events and then the sorted others, and `counts` may be None.
+
+    Move the distinct event times to the front and return their number. For each, `sets` gets those
+    at risk and those who fail, and `curve` the estimate and Greenwood's standard error.
+    """
+    cdef Py_ssize_t i = 0, j = n_events, row = 0, failed, passed, n = times.shape[0]
+    cdef bint counted = counts is not None
+    cdef double time, level, greenwood = 0
     cdef Product product = Product(1, -1, 1, 1)
     with nogil:
-        for j in range(n_risk.shape[0]):
-            level = advance(&product, n_risk[j], n_event[j])
-            total += n_event[j] / (n_risk[j] * (n_risk[j] - n_event[j]))
-            survival[j] = level
-            se[j] = level * sqrt(total) if level else NAN
+        while i < n_events:
+            time, failed = times[i], 0
+            # A record that is censored at an event's time is still at risk for it.
+            while not counted and j + 4 <= n:
+                passed = (
+                    <int>(times[j] < time) + <int>(times[j + 1] < time)
+                    + <int>(times[j + 2] < time) + <int>(times[j + 3] < time)
+                )
+                j, total = j + passed, total - passed
+                if passed < 4:
+                    break
+            while j < n and times[j] < time:
+                j, total = j + 1, total - (counts[j] if counted else 1)
+            while i < n_events and times[i] == time:
+                i, failed = i + 1, failed + (counts[i] if counted else 1)
+            level = advance(&product, total, failed)
+            greenwood += failed / (<double>total * (total - failed))
+            times[row], sets[0, row], sets[1, row] = time, total, failed
+            curve[0, row], curve[1, row] = level, level * sqrt(greenwood) if level else NAN
+            row, total = row + 1, total - failed
+    return row
 
 
 def product_limits(const double[:, ::1] cells, double total, double[:, ::1] out):

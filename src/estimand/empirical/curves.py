@@ -7,35 +7,64 @@ import numpy as np
 
 from estimand._core import checks, sorting
 from estimand._core.errors import warn
-from estimand._core.typing import Data, Floats, Values
+from estimand._core.typing import Array, Data, Floats, Values
+from estimand.empirical import _survival
+
+
+def _already_clean(given: dict[str, Data]) -> dict[str, Array] | None:
+    """The usual case in one quick pass each: plain, finite vectors of one length."""
+    arrays, length = {}, None
+    for name, data in given.items():
+        if data is None:
+            continue
+        array = data if type(data) is np.ndarray else checks.reals(name, data)
+        if array is not data and checks.mask_of(data) is not None:
+            return None
+        if array.ndim != 1 or array.dtype.kind not in "biuf" or not len(array):
+            return None
+        if name == "event":
+            flags = np.ascontiguousarray(array, dtype=bool)
+            arrays[name], clean = flags, array.dtype.kind == "b" or (flags == array).all()
+        else:
+            arrays[name] = checks.contiguous(array)
+            clean = _survival.all_finite(arrays[name])
+        if not clean or len(array) != (length := length or len(array)):
+            return None
+    return arrays
 
 
 def records(
     given: dict[str, Data], frequencies: Data, nan_policy: str
-) -> tuple[dict[str, Floats], Floats | None]:
+) -> tuple[dict[str, Array], Floats | None]:
     """Contiguous vectors without missing rows or rows that never occur, and their frequencies.
 
-    "time" must be finite and "event" 0 or 1. Entries of `given` that are None are left out.
+    "time" and "x" must be finite, and "event" becomes boolean. Entries of None are left out.
     """
     policy = checks.option("nan_policy", nan_policy, ("raise", "omit"))
+    if next(iter(given.values())) is None:
+        raise TypeError(f"{next(iter(given))} must hold real numbers, not None")
+    if frequencies is None and given.get("weights") is None and (clean := _already_clean(given)):
+        return clean, None
     given = {k: v for k, v in (given | {"frequencies": frequencies}).items() if v is not None}
     arrays = {name: checks.vector(name, checks.floats(name, data)) for name, data in given.items()}
     keep = checks.kept_rows(arrays, [checks.mask_of(data) for data in given.values()], policy)
     for name, array in arrays.items():
         values = array if keep is None else np.where(keep, array, 0)
-        if name == "time":
+        if name in ("time", "x"):
             checks.finite(name, values)
         elif name == "event":
             rule = "it must be 1 or True for an event, and 0 or False for a censored time"
             checks.require((values == 0) | (values == 1), name, values, rule)
-        elif name == "frequencies":
-            checks.weights(name, values, whole=True)
+        elif name in ("frequencies", "weights"):
+            checks.weights(name, values, whole=name == "frequencies")
     if frequencies is not None and not arrays["frequencies"].all():
         keep = (arrays["frequencies"] > 0) & (True if keep is None else keep)
     arrays = {name: checks.contiguous(a if keep is None else a[keep]) for name, a in arrays.items()}
     first = next(iter(arrays))
     if not len(arrays[first]):
         raise ValueError(f"{first} has no observations")
+    if "event" in arrays:
+        arrays["event"] = arrays["event"] == 1
     return arrays, arrays.pop("frequencies", None)
 
 
@@ -74,12 +103,13 @@ class SurvivalCurve:
         if t is None:
             return values
         queries = checks.floats("t", t)
-        flat = checks.contiguous(queries.ravel())
-        found = np.full(len(flat), before, dtype=float)
-        if len(values):
-            counts = sorting.count_at_most(self.times, flat, None)
-            found = np.where(counts > 0, values[counts - 1], before)
-        return np.where(np.isnan(flat), np.nan, found).reshape(queries.shape)[()]
+        flat, found = queries.ravel(), np.empty(queries.shape)
+        if len(flat) < 1000 or not len(values):
+            passed = self.times.searchsorted(flat, "right")
+        else:
+            passed = sorting.count_at_most(self.times, flat, None)
+        _survival.step_values(values, before, flat, passed, found.ravel())
+        return found[()]
 
     def __call__(self, t: Data) -> Values:
         """The estimate of P(T > t). Past the last of `times` it keeps its last value."""

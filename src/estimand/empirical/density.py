@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from estimand._core import checks, threads
+from estimand._core import checks, sorting, threads
 from estimand._core.errors import warn
 from estimand._core.results import Interval
 from estimand._core.typing import Data, Floats, Values
@@ -60,6 +60,7 @@ class KernelDensity:
 
     bandwidth: float
     _points: Floats
+    _range: tuple[float, float]
     # They sum to 1; None if they are equal.
     _masses: Floats | None
     _kernel: str | Kernel
@@ -119,17 +120,22 @@ class KernelDensity:
         >>> print(np.abs(density - f(points)).max() < error < 1e-4 * density.max())
         True
         """
-        size, tolerance = checks.count("size", size, 2), checks.number("tolerance", tolerance)
+        size = checks.count("size", size, 2)
+        tolerance = tolerance if type(tolerance) is float else checks.number("tolerance", tolerance)
         if not 1e-12 <= tolerance < 1:
             raise ValueError(f"tolerance must lie between 1e-12 and 1, not {tolerance}")
         facts = KERNELS[self._kernel] if isinstance(self._kernel, str) else None
         if limits is None:
             margin = self.bandwidth * (4 if facts is None else min(facts.reach, 4))
-            limits = self._points.min() - margin, self._points.max() + margin
-        ends = checks.floats("limits", limits)
-        if ends.shape != (2,) or not 0 < float(ends[1]) - float(ends[0]) < np.inf:
-            raise ValueError(f"limits must be finite numbers (low, high), low < high, not {limits}")
-        points = np.linspace(ends[0], ends[1], size)
+            low, high = self._range[0] - margin, self._range[1] + margin
+        elif (ends := checks.floats("limits", limits)).shape != (2,):
+            raise ValueError(f"limits must be a pair (low, high), not {limits}")
+        else:
+            low, high = ends.tolist()
+        if not 0 < high - low < np.inf:
+            raise ValueError(f"limits must be finite, with low < high, not {low} and {high}")
+        points = np.empty(size)
+        _kernel_sums.space_evenly(low, high, points)
         if facts is None:
             return GriddedDensity(points, self(points), 0.0)
         gridder = Gridder(facts, self.bandwidth, self._points, self._masses, self._workers)
@@ -157,6 +163,16 @@ def _sample(given: dict[str, Data], nan_policy: str) -> dict[str, Floats]:
     if not len(arrays["x"]) or not arrays.get("weights", np.ones(1)).any():
         raise ValueError("x has no observations")
     return arrays
+
+
+def _kept(x: Floats, workers: int | None) -> tuple[Floats, tuple[float, float]]:
+    """A copy and its range from one pass. The range is NaN unless all values are finite."""
+    copy = np.empty(len(x))
+    if len(x) < 1 << 18:
+        return copy, _kernel_sums.copy_with_range(x, copy)
+    parts = sorting.chunks_of(len(x))
+    ends = threads.run(lambda c: _kernel_sums.copy_with_range(x[c], copy[c]), parts, workers)
+    return copy, (float(np.min(ends)), float(np.max(ends)))
 
 
 def kernel_density(
@@ -193,13 +209,18 @@ def kernel_density(
     0.0900821
     """
     threads.check_workers(workers)
-    arrays = _sample({"x": x} if weights is None else {"x": x, "weights": weights}, nan_policy)
-    points, masses = arrays["x"], arrays.get("weights")
+    checks.option("nan_policy", nan_policy, ("raise", "omit"))
+    masses, ends = None, (np.nan, np.nan)
+    if weights is None and type(x) is np.ndarray and x.ndim == 1 and len(x):
+        points, ends = _kept(checks.contiguous(checks.reals("x", x)), workers)
+    if math.isnan(ends[0]):
+        arrays = _sample({"x": x} if weights is None else {"x": x, "weights": weights}, nan_policy)
+        (points, ends), masses = _kept(arrays["x"], workers), arrays.get("weights")
     if masses is not None:
         masses = masses / masses.max()
         masses /= masses.sum()
     if bandwidth is not None:
-        width = checks.number("bandwidth", bandwidth)
+        width = bandwidth if isinstance(bandwidth, float) else checks.number("bandwidth", bandwidth)
     elif masses is None:
         width = rule_of_thumb(points[None])[0]
     else:
@@ -210,9 +231,9 @@ def kernel_density(
     if not 0 < width < np.inf:
         raise ValueError(f"bandwidth must be finite and > 0, not {width}; constant data need one")
     if callable(kernel):
-        return KernelDensity(float(width), points.copy(), masses, kernel, workers or 1)
+        return KernelDensity(float(width), points, ends, masses, kernel, workers or 1)
     name = checks.option("kernel", kernel, KERNELS)
-    return KernelDensity(float(width), points.copy(), masses, name, workers)
+    return KernelDensity(float(width), points, ends, masses, name, workers)
 
 
 class QuantileEstimate(NamedTuple):

@@ -3,6 +3,7 @@
 The sample is binned linearly on a lattice of step s bandwidths, convolved with the kernel, and
 interpolated linearly. Each of the two linear steps replaces the kernel by its chord over one step,
 which is off by at most s^2 / 8 times the second derivative, plus s / 4 times a jump in the slope.
+Small samples, and grids that are coarse beside the bandwidth, are summed without binning.
 """
 
 import math
@@ -63,6 +64,8 @@ class Gridder(NamedTuple):
             return out
 
         n = len(self.x)
+        if n * cost <= 1 << 18:
+            return task(slice(None))
         parts = threads.split(n, int(max(max(1 << 18, 8 * size) / cost, n / 64)))
         first, *others = threads.run(task, parts, self.workers)
         return sum(others, first)
@@ -94,23 +97,55 @@ class Gridder(NamedTuple):
         below = sums[nodes]
         return below + (places - nodes) * (sums[nodes + 1] - below), error, peak
 
+    def _directly(self, grid: Floats, reach: float) -> Floats:
+        """Each point's kernel, added to the nodes within `reach` bandwidths of it."""
+        shape, width = self.facts.shape, self.bandwidth
+        return self._gather(
+            lambda x, m, out: _kernel_sums.onto_grid(shape, width, reach * width, x, m, grid, out),
+            len(grid),
+            min(len(grid), 32),
+        )
+
+    def _by_cubics(self, grid: Floats, step: float, reach: float) -> tuple[Floats, float, float]:
+        """As `_on_lattice`, from direct Gaussian sums on a coarse lattice about zero.
+
+        A cubic is off by 3 s^4 / 128 times the fourth derivative, which is under 17 times the
+        highest density. Kernels cut at `reach` lose under 4 exp(-reach^2 / 2) times that.
+        """
+        low, span = float(grid[0]), float(grid[-1] - grid[0]) / self.bandwidth
+        margin = self.facts.reach
+        nodes, values = np.empty(math.ceil((span + 2 * margin) / step) + 1), np.empty(len(grid))
+        _kernel_sums.space_evenly(-margin * self.bandwidth, (span + margin) * self.bandwidth, nodes)
+        sums = self._replace(x=self.x - low)._directly(nodes, reach)
+        peak = _kernel_sums.interpolate_cubically(nodes, sums, grid - low, values)
+        error = (0.4 * step**4 + 4 * math.exp(-(reach**2) / 2) + 1e-13) * peak
+        return values, error + self._cut_off, peak
+
     def sums(self, grid: Floats, tolerance: float) -> tuple[Floats, float]:
-        """Sums of kernels and their error bound, by the lattice or directly if that is cheaper."""
-        facts, n, span = self.facts, len(self.x), (grid[-1] - grid[0]) / self.bandwidth
-        per_point = 8 + len(grid) * min(2 * facts.reach / span, 1)
+        """Sums of kernels and their error bound, by the cheapest of the three routes."""
+        facts, n, span = self.facts, len(self.x), float(grid[-1] - grid[0]) / self.bandwidth
+        direct_cost = n * (8 + len(grid) * min(2 * facts.reach / span, 1))
         step = min(0.95 * math.sqrt(tolerance / max(facts.curvature, 1)), 0.05)
+        if facts.shape == Shape.GAUSSIAN and span < 2 * len(grid):
+            coarse, reach = (
+                min((2 * tolerance) ** 0.25, 0.2),
+                math.sqrt(2 * math.log(40 / tolerance)),
+            )
+            if n * 2 * reach / coarse < min(direct_cost, 30 * (span + 17) / step + 40_000):
+                values, error, peak = self._by_cubics(grid, coarse, reach)
+                if error <= tolerance * peak:
+                    return values, error
         while (nodes := (span + 2 * facts.reach) / step) < _LARGEST_LATTICE:
-            if n * per_point < 2 * n + 30 * nodes + 40_000:
+            if direct_cost < 2 * n + 30 * nodes + 40_000:
                 break
             values, error, peak = self._on_lattice(grid, step, math.ceil(span / step) + 2)
             if error <= tolerance * peak:
-                return values, error
+                return values, error + self._cut_off
             step *= min(max(tolerance * peak / error, 0.25), 0.7)
-        width, reach = self.bandwidth, facts.reach * self.bandwidth
-        values = self._gather(
-            lambda x, m, out: _kernel_sums.onto_grid(facts.shape, width, reach, x, m, grid, out),
-            len(grid),
-            per_point,
-        )
-        total = n if self.masses is None else 1
-        return values, 1e-16 * total + 1e-15 * math.sqrt(n) * values.max()
+        values = self._directly(grid, facts.reach)
+        return values, self._cut_off + 1e-15 * math.sqrt(n) * values.max()
+
+    @property
+    def _cut_off(self) -> float:
+        """What the Gaussian's tails beyond its reach can add."""
+        return 1e-16 * (len(self.x) if self.masses is None else 1)

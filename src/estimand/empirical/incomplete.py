@@ -225,7 +225,7 @@ def length_biased(
     2.520458
     """
     arrays, counts = records({"time": time, "event": event}, frequencies, nan_policy)
-    time, seen = arrays["time"], arrays.get("event", np.ones(1)) == 1
+    time, seen = arrays["time"], arrays.get("event", np.ones(1, dtype=bool))
     if bias is None:
         checks.require(time > 0, "time", time, "a length-biased time is positive")
     elif not seen.all():

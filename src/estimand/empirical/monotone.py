@@ -1,12 +1,14 @@
 """Grenander's estimate of a density that never rises."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from estimand._core import checks, sorting, threads
 from estimand._core.typing import Data, Floats, Values
-from estimand.empirical import _masses
+from estimand.empirical import _masses, weighting
+from estimand.empirical.curves import records
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -45,7 +47,7 @@ class Grenander:
 def grenander(
     x: Data,
     *,
-    origin: float = 0,
+    origin: float = 0.0,
     weights: Data = None,
     nan_policy: str = "raise",
     workers: int | None = None,
@@ -71,26 +73,21 @@ def grenander(
     (array([0., 1., 4., 8.]), array([ 4.,  6., 16.]))
     """
     threads.check_workers(workers)
-    origin = checks.number("origin", origin)
-    checks.finite("origin", np.array(origin))
-    arrays = checks.finite_rows(
-        {"x": x} if weights is None else {"x": x, "weights": weights},
-        checks.option("nan_policy", nan_policy, ("raise", "omit")),
-    )
-    values, masses = arrays["x"], arrays.get("weights")
-    if not len(values) or not (masses is None or masses.any()):
-        raise ValueError("x has no observations")
+    if type(origin) is not float or not math.isfinite(origin):
+        checks.finite("origin", np.array(origin := checks.number("origin", origin)))
+    arrays = records({"x": x, "weights": weights}, None, nan_policy)[0]
+    values, masses, below = arrays["x"], arrays.get("weights"), None
     if masses is None:
-        ordered, mass = sorting.sort(values, workers), np.ones(len(values))
+        ordered = sorting.sort(values, workers)
+    elif not masses.any():
+        raise ValueError("x has no observations with weights")
     else:
-        ordered, order = sorting.sort_with_order(values[masses > 0], workers)
-        mass = masses[masses > 0][order] / masses.max()
+        rows = masses > 0
+        found = weighting.sort_and_accumulate(
+            values[None, rows], masses[None, rows], False, workers
+        )
+        ordered, below = found[0][0], found[1][0]
     if not ordered[0] > origin:
         checks.require(values > origin, "x", values, f"it must lie above the origin, {origin}")
-    gaps, ends = np.empty(len(ordered)), np.empty(len(ordered), dtype=np.intp)
-    gaps[0] = ordered[0] - origin
-    np.subtract(ordered[1:], ordered[:-1], out=gaps[1:])
-    blocks = _masses.pool_violators(gaps, mass, ends)
-    knots = np.concatenate([[origin], ordered[ends[:blocks] - 1]])
-    below = np.concatenate([[0], mass[:blocks].cumsum()])
-    return Grenander(knots, mass[:blocks] / below[-1] / np.diff(knots), below / below[-1])
+    table = _masses.concave_majorant(ordered, below, origin)
+    return Grenander(table[0], table[1, 1:], table[2])

@@ -172,31 +172,30 @@ def kaplan_meier(
     threads.check_workers(workers)
     arrays, counts = records({"time": time, "event": event}, frequencies, nan_policy)
     time, event = arrays["time"], arrays.get("event")
-    event_counts = censored_counts = None
+    n = cut = len(time)
+    whole = None
     if counts is not None:
-        time, order = sorting.sort_with_order(time, workers)
-        seen = np.ones(len(time), dtype=bool) if event is None else event[order] == 1
-        counts = counts[order]
-        events, event_counts, censored, censored_counts = (
-            values[rows] for rows in (seen, ~seen) for values in (time, counts)
-        )
+        if not (n := int(counts.sum())) <= 2**53:
+            raise ValueError("frequencies must sum to at most 2**53")
+        order = sorting.sort_with_order(time, workers)[1]
+        if event is not None:
+            order, cut = order[np.argsort(~event[order], kind="stable")], int(event.sum())
+        times, whole = time[order], counts[order].astype(np.intp)
     elif event is None:
-        events, censored = sorting.sort(time, workers), time[:0]
+        times = sorting.sort(time, workers)
     else:
         # Sorting the two kinds apart is several times faster than sorting with the flags attached.
-        both = np.empty(len(time))
-        cut = _survival.split_by_event(time, event, both)
-        events, censored = (sorting.sort(part, workers) for part in (both[:cut], both[cut:]))
-    n = len(time) if counts is None else int(counts.sum())
-    if n > 2**53:
-        raise ValueError("frequencies must sum to at most 2**53")
-    times, table = np.empty(len(events)), np.empty((2, len(events)))
-    size = _survival.risk_table(
-        events, event_counts, censored, censored_counts, n, times, table[0], table[1]
-    )
-    survival, se = np.empty((2, size))
-    _survival.product_limit(table[0, :size], table[1, :size], survival, se)
-    n_risk, n_event = table[:, :size].astype(np.intp)
-    last = float(max(part[-1] for part in (events, censored) if len(part)))
-    times = times if size == len(times) else times[:size].copy()
-    return KaplanMeier(times, survival, n, se, n_risk, n_event, last)
+        times = np.empty(n)
+        cut = _survival.split_by_event(time, event.view(np.uint8), times)
+        if n < 1 << 16:
+            times[:cut].sort()
+            times[cut:].sort()
+        else:
+            threads.run(np.ndarray.sort, [times[:cut], times[cut:]], workers)
+    last = float(max(times[cut - 1], times[-1]))
+    sets, curve = np.empty((2, cut), dtype=np.intp), np.empty((2, cut))
+    size = _survival.product_limit(times, cut, whole, n, sets, curve)
+    times, sets, curve = times[:size], sets[:, :size], curve[:, :size]
+    if 2 * size < len(time):
+        times, sets, curve = times.copy(), sets.copy(), curve.copy()
+    return KaplanMeier(times, curve[0], n, curve[1], sets[0], sets[1], last)

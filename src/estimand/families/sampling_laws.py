@@ -15,7 +15,12 @@ _PER_TASK = 1 << 12
 
 
 class StatisticLaw(ABC):
-    """What a test needs of a law. The defaults suit one without atoms."""
+    """What a test needs of a law. The default tails suit one without atoms."""
+
+    @property
+    def discrete(self) -> bool:
+        """Whether the law may have atoms."""
+        return True
 
     @abstractmethod
     def cdf(self, t: Data) -> Values:
@@ -44,7 +49,7 @@ class StatisticLaw(ABC):
     def tail(self, t: Data, share: Values, upper: bool) -> Values:
         """The probability beyond `t`, with a share of that at `t`."""
         beyond, through = (self.sf, self.at_least) if upper else (self.below, self.cdf)
-        if np.ndim(share) == 0 and share in (0, 1):
+        if isinstance(share, int | float) and share in (0, 1):
             return through(t) if share else beyond(t)
         return (1 - share) * beyond(t) + share * through(t)
 

@@ -14,24 +14,27 @@ cdef struct Tally:
 
 
 cdef inline void add_row(
-    Tally* tally, const double* counts, const double* shares, Py_ssize_t size, double scale,
-    bint pearson,
+    Tally* tally, const double* counts, const double* shares, Py_ssize_t stride, Py_ssize_t size,
+    double scale, bint pearson,
 ) noexcept nogil:
     """Cells that expect nothing are not counted, but an observation in one is impossible."""
-    cdef Py_ssize_t j, cells = 0
-    cdef double expected, total = 0, least = tally.least
-    for j in range(size):
-        expected = scale * shares[j]
-        if expected > 0:
-            cells += 1
-            least = min(least, expected)
-            if pearson:
-                total += (counts[j] - expected) * (counts[j] - expected) / expected
-            else:
-                total += 2 * count_divergence(counts[j], expected)
-        elif counts[j] > 0:
-            total = INFINITY
-    tally.statistic += total
+    cdef Py_ssize_t j, first, cells = 0
+    cdef double expected, total, least = tally.least
+    # Sums by block keep the digits of a long row.
+    for first in range(0, size, 1024):
+        total = 0
+        for j in range(first, min(first + 1024, size)):
+            expected = scale * shares[j * stride]
+            if expected > 0:
+                cells += 1
+                least = min(least, expected)
+                if pearson:
+                    total += (counts[j] - expected) * (counts[j] - expected) / expected
+                else:
+                    total += 2 * count_divergence(counts[j], expected)
+            elif counts[j] > 0:
+                total = INFINITY
+        tally.statistic += total
     tally.cells += cells
     tally.least = least
 
@@ -59,7 +62,7 @@ def against_shares(
     const double[:, ::1] counts, const double[:, ::1] shares, bint pearson, double[:, ::1] out
 ):
     """Each row of `out` gets the statistic, its degrees of freedom and the least expected count.
-    `shares` has one row for all, or one for each."""
+    Either axis of `shares` may have length 1, and then broadcasts."""
     cdef Py_ssize_t i, size = counts.shape[1]
     cdef const double* row
     cdef double n
@@ -68,7 +71,7 @@ def against_shares(
         for i in range(counts.shape[0]):
             tally, n = Tally(0, 0, INFINITY), sum_of(&counts[i, 0], size)
             row = &shares[i if shares.shape[0] > 1 else 0, 0]
-            add_row(&tally, &counts[i, 0], row, size, n, pearson)
+            add_row(&tally, &counts[i, 0], row, shares.shape[1] > 1, size, n, pearson)
             out[i, 0] = tally.statistic if n else NAN
             out[i, 1], out[i, 2] = max(tally.cells - 1, 0), tally.least
 
@@ -91,6 +94,6 @@ def against_margins(const double[:, :, ::1] tables, bint pearson, double[:, ::1]
                 total = sum_of(&tables[t, i, 0], size)
                 if total:
                     rows += 1
-                    add_row(&tally, &tables[t, i, 0], &columns[0], size, total / n, pearson)
+                    add_row(&tally, &tables[t, i, 0], &columns[0], 1, size, total / n, pearson)
             out[t, 0] = tally.statistic if n else NAN
             out[t, 1], out[t, 2] = (rows - 1) * (tally.cells / rows - 1) if n else 0, tally.least

@@ -52,7 +52,7 @@ class ChiSquareResult(TestResult):
     def expected(self) -> Floats:
         totals = self.observed.sum(axis=-1, keepdims=True)
         if self._shares is not None:
-            return np.asarray(totals * self._shares)
+            return np.asarray(np.broadcast_to(totals, self.observed.shape) * self._shares)
         columns = self.observed.sum(axis=-2, keepdims=True)
         with np.errstate(invalid="ignore"):
             return np.asarray(totals * (columns / totals.sum(axis=-2, keepdims=True)))
@@ -111,7 +111,7 @@ def _tested(
 
 def _checked_shares(probabilities: Data, size: int) -> Floats:
     if probabilities is None:
-        return np.full(size, 1 / size)
+        return np.array([1 / size])
     shares = checks.floats("probabilities", probabilities)
     if shares.shape[-1:] != (size,):
         raise ValueError(f"probabilities must be one for each of {size} cells, not {shares.shape}")
@@ -185,7 +185,10 @@ def chi_square_test(
     shares = _checked_shares(probabilities, size)
     if shares.ndim > 1:
         counts, shares = map(checks.contiguous, np.broadcast_arrays(counts, shares))
-    flat, flat_shares = counts.reshape(-1, size), checks.contiguous(shares).reshape(-1, size)
+    flat, flat_shares = (
+        counts.reshape(-1, size),
+        checks.contiguous(shares).reshape(-1, shares.shape[-1]),
+    )
 
     def fill(part: slice, out: Floats) -> None:
         _counts.against_shares(

@@ -1,5 +1,7 @@
 """Tests of exact size: their critical regions, power functions and sample sizes."""
 
+import itertools
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -7,10 +9,11 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy.special import ndtri
 
 from estimand._core import checks
 from estimand._core.results import Interval, TestResult
-from estimand._core.typing import Data, Flags, Floats, Seed, Values
+from estimand._core.typing import Data, Floats, Seed, Values
 from estimand.families.sampling_laws import StatisticLaw
 from estimand.hypotests.statistic_laws import as_statistic_law
 
@@ -40,20 +43,34 @@ def samples(name: str, x: Data, axis: int = -1) -> Floats:
     return data if axis == -1 else np.moveaxis(data, axis, -1)
 
 
-def smallest_size(reaches: Callable[[int], bool], least: int, most: int = _LARGEST_SAMPLE) -> int:
-    """The n from `least` on at which `reaches` turns true."""
-    failed, enough = least - 1, least
-    while not reaches(enough):
-        if enough >= most:
+def smallest_size(
+    power_at: Callable[[int], Values], target: float, least: int, most: int = _LARGEST_SAMPLE
+) -> int:
+    """The n from `least` on at which a rising power first reaches the target.
+
+    The normal quantile of a power is nearly linear in the root of n, so secants need few steps.
+    """
+    failed, enough, n, goal = least - 1, None, least, ndtri(target)
+    root, height = 0.0, math.nan
+    for attempt in itertools.count():
+        if np.ndim(power := power_at(n)):
+            raise ValueError(f"a sample size is for one parameter value, not {np.shape(power)}")
+        failed, enough = (failed, n) if power >= target else (n, enough)
+        if enough is not None and enough - failed == 1:
+            break
+        if failed >= most:
             raise ValueError(
                 f"no sample size up to {most:.3g} reaches that power; is the value within the "
                 "alternative?"
             )
-        failed, enough = enough, min(4 * enough, most)
-    while enough - failed > 1:
-        middle = (failed + enough) // 2
-        failed, enough = (failed, middle) if reaches(middle) else (middle, enough)
-    return enough
+        before, (root, height) = (root, height), (math.sqrt(n), float(ndtri(power)))
+        slope = (height - before[1]) / (root - before[0]) if root != before[0] else math.nan
+        if 0 < slope < math.inf and math.isfinite(height) and attempt % 8 < 6:
+            n = math.ceil(min(max(root + (goal - height) / slope, 0) ** 2, 50 * n))
+        else:
+            n = 8 * n if enough is None else (failed + enough) // 2
+        n = min(max(n, failed + 1), most if enough is None else enough - 1)
+    return failed + 1
 
 
 class Region(NamedTuple):
@@ -75,6 +92,8 @@ class Region(NamedTuple):
 def cut_with_share(law: StatisticLaw, level: float, upper: bool) -> tuple[float, float]:
     """The cut, and the share of its atom, that make a tail of exactly this probability."""
     point = float(law.cut(level, upper))
+    if not law.discrete:
+        return point, 0.0
     beyond, through = law.tail(point, 0, upper), law.tail(point, 1, upper)
     if beyond < through <= level * (1 + 1e-12):
         # The whole atom fits but for rounding, so the test need not randomise.
@@ -241,17 +260,13 @@ class SampleTest(ExactTest):
         For two samples it is a pair, in the ratio of the test's own `n` if it has one. Without
         randomisation the power of a discrete test rises in a sawtooth, so some larger n fall short.
         """
-        target, smooth = probability("power", power), replace(self, randomised=True)
-
-        def reaches(test: Self, n: int) -> bool:
-            found: Flags = np.asarray(test._resized(n).power(theta) >= target)
-            if found.ndim:
-                raise ValueError(f"a sample size is for one parameter value, not {found.shape}")
-            return bool(found)
-
-        n = smallest_size(lambda n: reaches(smooth, n), self._fewest, self._most)
+        target = probability("power", power)
+        smooth = self if self.randomised else replace(self, randomised=True)
+        n = smallest_size(
+            lambda n: smooth._resized(n).power(theta), target, self._fewest, self._most
+        )
         # Randomising only adds power, so no smaller n can do without it.
-        while not self.randomised and not reaches(self, n):
+        while not self.randomised and self._resized(n).power(theta) < target:
             n += 1
         return self._resized(n).n
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -95,17 +96,17 @@ class _Fitter(NamedTuple):
         if (theta := self.closed_form(rows)) is not None:
             with np.errstate(all="ignore"):
                 return np.asarray(self.model._cdf(rows, theta))
-        for x in rows:
-            try:
-                x[:] = self.model._cdf(x, self.model._unpack(self.one(x, start)))
-            except (ConvergenceError, self._fit_error()):
-                x[:] = np.nan
-        return rows
-
-    def _fit_error(self) -> type[Exception]:
         from scipy.stats import FitError
 
-        return FitError
+        thetas = np.full((len(self.model.parameter_names), len(rows), 1), np.nan)
+        for row, x in enumerate(rows):
+            with suppress(ConvergenceError, FitError):
+                thetas[:, row, 0] = self.one(x, start)
+        if isinstance(self.model, ScipyModel):
+            return np.asarray(self.model._cdf(rows, thetas))
+        for x, theta in zip(rows, thetas[..., 0].T, strict=True):
+            x[:] = np.nan if np.isnan(theta[0]) else self.model._cdf(x, self.model._unpack(theta))
+        return rows
 
 
 def goodness_of_fit(
@@ -180,7 +181,7 @@ def goodness_of_fit(
         drawn.sort()
         return _distance(fitter.probabilities(drawn, start), statistic)
 
-    parts = threads.split(n_resamples, (1 << 16) // n if batched else math.ceil(400 / n))
+    parts = threads.split(n_resamples, (1 << 16) // n if batched else math.ceil(3000 / (n + 50)))
     workers = 1 if workers is None and not batched else workers
     null = np.concatenate(threads.run(task, parts, workers, "bootstrap" if progress else None))
     if failed := np.isnan(null).sum():

@@ -5,57 +5,17 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from scipy import special
 from scipy.linalg import solve_triangular
 from scipy.optimize import brentq
 
 from estimand._core import checks
 from estimand._core.errors import warn
 from estimand._core.typing import Data, Floats, Values
-from estimand.families._sampling_laws import Kind
 from estimand.families.samples import positive
-from estimand.families.sampling_laws import SamplingLaw, StatisticLaw
+from estimand.families.sampling_laws import StatisticLaw
 from estimand.hypotests.critical_regions import ExactTest, probability, smallest_size
+from estimand.hypotests.noncentral import Fisher
 from estimand.regression import LinearFit, LinearTest, hypotheses, lm
-
-
-@dataclass(frozen=True, eq=False)
-class _Noncentral(StatisticLaw):
-    """The noncentral F law, or with infinite `df_resid` the noncentral chi-square."""
-
-    df: float
-    df_resid: float
-    noncentrality: Values
-
-    @property
-    def _central(self) -> SamplingLaw:
-        if self.df_resid == np.inf:
-            return SamplingLaw(Kind.GAMMA, 1.0, self.df, 2.0)
-        return SamplingLaw(Kind.FISHER, 1.0, self.df / 2, self.df_resid / 2)
-
-    def cdf(self, t: Data) -> Values:
-        if not np.any(self.noncentrality):
-            return self._central.cdf(t + self.noncentrality)
-        t = np.maximum(t, 0)
-        if self.df_resid == np.inf:
-            value = special.chndtr(t, self.df, self.noncentrality)
-        else:
-            value = special.ncfdtr(self.df, self.df_resid, self.noncentrality, t)
-        # SciPy gives NaN for some probabilities that underflow.
-        return np.where(np.isnan(value) & (self.noncentrality > t), 0, value)[()]
-
-    def sf(self, t: Data) -> Values:
-        if not np.any(self.noncentrality):
-            return self._central.sf(t + self.noncentrality)
-        return 1 - self.cdf(t)
-
-    def cut(self, level: float, upper: bool) -> Values:
-        if self.df_resid == np.inf:
-            return special.chdtri(self.df, level if upper else 1 - level)
-        rest = special.betaincinv(self.df_resid / 2, self.df / 2, level if upper else 1 - level)
-        # Near 1 that has lost the digits of its complement.
-        share = special.betainccinv(self.df / 2, self.df_resid / 2, level if upper else 1 - level)
-        return self.df_resid * share / (self.df * rest)
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +57,7 @@ class FTest(ExactTest):
         if type(theta) is not float or not theta >= 0:
             theta = checks.floats("theta", theta)
             checks.require(theta >= 0, "theta", theta, "a noncentrality is not negative")
-        return _Noncentral(self.df, self.df_resid, theta)
+        return Fisher(self.df, self.df_resid, theta)
 
     def power(self, theta: Any) -> Values:
         return self._law(theta).sf(self._nulls[0].cut(self.alpha, True))
@@ -128,12 +88,10 @@ class FTest(ExactTest):
         rank = checks.count("n_parameters", self.df + 1 if n_parameters is None else n_parameters)
         known = self.df_resid == np.inf
 
-        def reaches(n: int) -> bool:
-            return bool(
-                (self if known else replace(self, df_resid=n - rank)).power(n * each) >= target
-            )
+        def power_at(n: int) -> Values:
+            return (self if known else replace(self, df_resid=n - rank)).power(n * each)
 
-        return smallest_size(reaches, 1 if known else rank + 1)
+        return smallest_size(power_at, target, 1 if known else rank + 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -248,11 +206,10 @@ class LinearHypothesis:
         """The number of rows in the fewest whole copies of the design that reach this power."""
         each, target = float(self.noncentrality(coef, sigma)), probability("power", power)
 
-        def reaches(copies: int) -> bool:
-            test = replace(self.test, df_resid=self._df_resid(copies))
-            return bool(test.power(copies * each) >= target)
+        def power_at(copies: int) -> Values:
+            return replace(self.test, df_resid=self._df_resid(copies)).power(copies * each)
 
-        return self._n * smallest_size(reaches, 1)
+        return self._n * smallest_size(power_at, target, 1)
 
     def __call__(self, y: Data) -> LinearHypothesisResult:
         """Test a response, or a batch of them along the last axis."""

@@ -131,7 +131,7 @@ def logrank(
         regroup = np.argsort(layers[order], kind="stable")
         times, order = times[regroup], order[regroup]
         edges = np.unique([0, *np.cumsum(np.bincount(layers.astype(np.intp)))]).tolist()
-    groups = 2 * groups + (arrays["event"] == 1 if event is not None else 1)
+    groups = 2 * groups + (arrays["event"] if event is not None else 1)
     totals, cov = np.zeros((3, len(labels))), np.zeros((len(labels), len(labels)))
     for part in (slice(*ends) for ends in pairwise(edges)):
         rows = order[part]

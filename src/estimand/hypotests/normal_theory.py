@@ -12,14 +12,15 @@ from estimand._core.typing import Data, Floats, Values
 from estimand.families import Normal, Volatility
 from estimand.families._sampling_laws import Kind
 from estimand.families.samples import positive
-from estimand.families.sampling_laws import SamplingLaw, StatisticLaw
+from estimand.families.sampling_laws import SamplingLaw
 from estimand.hypotests.critical_regions import ExactTestResult, SampleTest, samples
+from estimand.hypotests.means import ttest_1samp, ttest_ind
+from estimand.hypotests.noncentral import Fisher, Student
 from estimand.hypotests.one_parameter import MonotoneTest, null_ends
-from estimand.hypotests.statistic_laws import Student
 
 
 def _pair(n: Any, least: int) -> tuple[int, int]:
-    if np.shape(n) != (2,):
+    if not (type(n) is tuple and len(n) == 2) and np.shape(n) != (2,):
         raise ValueError(f"n must be the sizes of two samples, not {n!r}")
     return checks.count("n", n[0], least), checks.count("n", n[1], least)
 
@@ -69,7 +70,7 @@ class TTest(SampleTest):
             self._set(null=checks.number("null", self.null))
             checks.finite("null", np.array(self.null))
         if self.n is not None:
-            single = isinstance(self.n, int) or np.ndim(self.n) == 0
+            single = type(self.n) is not tuple and (type(self.n) is int or np.ndim(self.n) == 0)
             self._set(n=checks.count("n", self.n, 2) if single else _pair(self.n, 1))
 
     def _resized(self, n: int) -> Self:
@@ -89,9 +90,16 @@ class TTest(SampleTest):
             raise ValueError("two single observations leave nothing to estimate the variance from")
         return df
 
-    def _law(self, theta: Any) -> StatisticLaw:
-        effect = theta if type(theta) is float else checks.floats("theta", theta)
+    def _law(self, theta: Any) -> Student:
+        effect = theta if isinstance(theta, float) else checks.floats("theta", theta)
         return Student(self.df, effect / math.sqrt(sum(1 / n for n in self._sizes)))
+
+    def power(self, theta: Any) -> Values:
+        law, two_sided = self._law(theta), self.alternative == "two-sided"
+        cut = Student(law.df).cut(self.alpha / (1 + two_sided), True)
+        if two_sided:
+            return Fisher(1, law.df, law.shift**2).sf(cut * cut)
+        return law.sf(cut) if self.alternative == "greater" else law.cdf(-cut)
 
     def log_likelihood_ratio(self, statistic: Data) -> Values:
         """The log of the highest likelihood over the highest at `null`, for each t."""
@@ -99,8 +107,6 @@ class TTest(SampleTest):
 
     def __call__(self, x: Data, y: Data = None, *, axis: int = -1) -> ExactTestResult:
         """Test one sample, or the mean of x less that of y."""
-        from estimand.hypotests import ttest_1samp, ttest_ind
-
         first = samples("x", x, axis)
         if y is None:
             test = self._for_data(first.shape[-1])

@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from scipy import special
 
 from estimand._core import checks
 from estimand._core.typing import Data, Floats, Values
@@ -130,32 +129,12 @@ class Affine(StatisticLaw):
 
 
 @dataclass(frozen=True, eq=False)
-class Student(StatisticLaw):
-    """Student's t with a noncentrality `shift`; only the central law has cuts."""
-
-    df: float
-    shift: Values = 0.0
-
-    def cdf(self, t: Data) -> Values:
-        if not np.any(self.shift):
-            return special.stdtr(self.df, t + self.shift)
-        value = special.nctdtr(self.df, self.shift, t)
-        # SciPy gives NaN for some probabilities within rounding of 0 or 1.
-        return np.where(np.isnan(value), np.heaviside(t - self.shift, 0.5), value)[()]
-
-    def sf(self, t: Data) -> Values:
-        return Student(self.df, -self.shift).cdf(-t)
-
-    def cut(self, level: float, upper: bool) -> Values:
-        return special.stdtrit(self.df, level) * (-1 if upper else 1)
-
-
-@dataclass(frozen=True, eq=False)
 class Maximum(StatisticLaw):
     """The largest of n uniform values on [0, `end`]."""
 
     end: Values
     n: int
+    discrete = False
 
     def cdf(self, t: Data) -> Values:
         return np.clip(t / self.end, 0, 1) ** self.n
