@@ -10,27 +10,10 @@ from estimand._core.typing import Data, Floats
 from estimand.empirical import _crossing
 
 LARGEST_SAMPLE = 100_000
-# Beyond this size the recursion for Kolmogorov's law costs more than the rest of a test, and Pelz
-# and Good's expansion is within 2e-7 of it.
-_LARGEST_RECURSION = 600
-
-
-def kolmogorov_sf(n: int, distances: Floats, sides: int, out: Floats) -> None:
-    """Write the chance that the ECDF of n continuous values strays at least this far.
-
-    `sides` is 1 or 2, or 0 for twice the one-sided chance. SciPy's functions for it take from 10
-    to 100 times as long.
-    """
-    if _crossing.kolmogorov_sf(n, distances, sides, n <= _LARGEST_RECURSION, out):
-        # Imported here, since a plain quantile must not pay for SciPy.
-        from scipy.stats import kstwo
-
-        body = np.isnan(out)
-        out[body] = kstwo.sf(distances[body], n)
 
 
 def uniform_order_cdf(upper: Data, *, lower: Data = None) -> float:
-    """The probability that the i-th smallest of n uniform values is at most ``upper[i]``, for all i.
+    """The probability that each order statistic of n uniform values is at most its own bound.
 
     The recursion has no subtraction, so tiny probabilities keep their relative accuracy. For any
     other continuous law, pass its distribution function at the bounds.
@@ -64,6 +47,10 @@ def uniform_order_cdf(upper: Data, *, lower: Data = None) -> float:
     return _crossing.probability_within(n * low, n * high, 1e-305)
 
 
+def dkw_radius(n: int, level: float) -> float:
+    return math.sqrt(math.log(2 / (1 - level)) / (2 * n))
+
+
 @functools.lru_cache(maxsize=256)
 def kolmogorov_radius(n: int, level: float) -> float:
     """The distance within which the whole ECDF stays with probability `level`."""
@@ -71,10 +58,10 @@ def kolmogorov_radius(n: int, level: float) -> float:
 
     def excess(distance: float) -> float:
         out = np.empty(1)
-        kolmogorov_sf(n, np.array([distance]), 2, out)
+        _crossing.kolmogorov_sf(n, np.array([distance]), 2, out)
         return float(out[0] - (1 - level))
 
-    widest = min(1.01 * math.sqrt(math.log(2 / (1 - level)) / (2 * n)), 1)
+    widest = min(1.01 * dkw_radius(n, level), 1)
     if n > 10**7:
         # The exact tail is a sum of n terms, and this is within 1e-8 of it.
         from scipy.special import kolmogi

@@ -12,8 +12,8 @@ from estimand.empirical import ranks
 from estimand.empirical._ranks import AVERAGE
 from estimand.hypotests import _rank_sums, _score_sums
 from estimand.hypotests.batches import Axes, Batch, flag, named, side_of
-from estimand.hypotests.pairs import Pairs
 from estimand.hypotests.resampled import Resampler, centred_pvalues
+from estimand.hypotests.score_laws import TOO_LARGE
 
 ASYMPTOTIC, EXACT, MONTE_CARLO = range(3)
 _METHOD_NAMES = np.array(["asymptotic", "exact", "monte_carlo", "none"])
@@ -22,7 +22,6 @@ _ZERO_METHODS = {
     "pratt": _rank_sums.PRATT,
     "zsplit": _rank_sums.ZSPLIT,
 }
-TOO_LARGE = "these samples are too large for the exact law; use method='asymptotic'"
 # By default the rank-sum test is exact while the smaller sample is no larger than SciPy allows,
 # and, if there are ties, the product of the sizes keeps the recursion to some milliseconds.
 _SMALL_SAMPLE, _MOST_TIED_PAIRS = 8, 10_000
@@ -219,10 +218,13 @@ def wilcoxon(
     method, resampler = _method(mode or method, ("auto", "exact", "asymptotic", "approx"))
     samples = {"x": x} if y is None else {"x": x, "y": y}
     batch = Batch(samples, axis, nan_policy, keepdims, workers, paired=True)
-    pairs = None if y is None else Pairs(batch)
+    first, second = (0, 0) if y is None else batch.prepare_differences()
 
     def solve(rows: list[Floats], out: Floats) -> None:
-        gaps, errors = (rows[0], None) if pairs is None else pairs.differences(rows)
+        gaps, errors = rows[0], None
+        if y is not None:
+            gaps, errors = np.empty(gaps.shape), np.empty(gaps.shape)
+            _rank_sums.differences(rows[0], rows[1], first, second, gaps, errors)
         few = {"auto": _FEW_PAIRS, "resampled": 1}.get(method, 0)
         exact = method == "exact" or gaps.shape[1] <= few
         doubled = np.empty(gaps.shape) if exact or resampler else None
