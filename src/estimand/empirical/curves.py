@@ -1,5 +1,6 @@
 """What estimated survival curves share, and the checks of their records."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -96,7 +97,7 @@ class SurvivalCurve:
     # How far rounding or iteration may have left `survival` from its exact value.
     @property
     def _slack(self) -> float:
-        return 4e-16 * (4 + len(self.times) ** 0.5)
+        return 4e-16 * (4 + math.sqrt(len(self.times)))
 
     def _at(self, t: Data, values: Floats, before: float) -> Values:
         """The step function with these values from each of `times` on."""
@@ -122,7 +123,7 @@ class SurvivalCurve:
     @cached_property
     def masses(self) -> Floats:
         """The fall of the curve at each of `times`."""
-        return np.append(1, self.survival)[:-1] - self.survival
+        return np.asarray(np.append(1, self.survival)[:-1] - self.survival)
 
     def _first_reaching(self, curve: Floats, p: Data) -> Values:
         """The first time at which a curve is at most 1 - p, or infinity."""

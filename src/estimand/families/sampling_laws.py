@@ -80,7 +80,7 @@ class SamplingLaw(StatisticLaw):
             shape = np.broadcast(*given)
             if shape.size <= _PER_TASK:
                 return function(*given, dtype=float)
-            flat = [
+            flat: list[Values] = [
                 a if np.ndim(a) == 0 else np.broadcast_to(a, shape.shape).ravel() for a in given
             ]
             out = np.empty((function.nout, shape.size))

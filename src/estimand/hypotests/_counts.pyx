@@ -1,6 +1,7 @@
 """Pearson's and the likelihood-ratio statistic of tables of counts."""
 
-from libc.math cimport INFINITY, NAN
+from libc.math cimport INFINITY, M_2_SQRTPI, NAN, erfc, exp, sqrt
+from scipy.special.cython_special cimport chdtrc
 
 import numpy as np
 
@@ -97,3 +98,33 @@ def against_margins(const double[:, :, ::1] tables, bint pearson, double[:, ::1]
                     add_row(&tally, &tables[t, i, 0], &columns[0], 1, size, total / n, pearson)
             out[t, 0] = tally.statistic if n else NAN
             out[t, 1], out[t, 2] = (rows - 1) * (tally.cells / rows - 1) if n else 0, tally.least
+
+
+cdef inline double chi_square_tail(double df, double x) noexcept nogil:
+    """For few whole degrees of freedom it is a short sum, several times faster than SciPy's."""
+    cdef double order = 0, term, total = 0
+    if df > 40 or x > 1200:
+        return chdtrc(df, x)
+    x /= 2
+    term = exp(-x)
+    if <int>df % 2:
+        order, term, total = 0.5, term * sqrt(x) * M_2_SQRTPI, erfc(sqrt(x))
+    while 2 * order < df:
+        order += 1
+        total += term
+        term *= x / order
+    return min(total, 1)
+
+
+def find_pvalues(double[:, ::1] out, Py_ssize_t n_fitted, double[::1] pvalues):
+    """Take the fitted parameters from the degrees of freedom. With none left the p-value is NaN."""
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(out.shape[0]):
+            out[i, 1] = max(out[i, 1] - n_fitted, 0)
+            if out[i, 0] == INFINITY:
+                pvalues[i] = 0
+            elif out[i, 1] and out[i, 0] == out[i, 0]:
+                pvalues[i] = chi_square_tail(out[i, 1], out[i, 0])
+            else:
+                pvalues[i] = NAN

@@ -69,7 +69,7 @@ def _convolve(a: Atoms, b: Atoms) -> Atoms:
             np.bincount(np.round((c.values - c.values[0]) / step).astype(np.intp), c.masses)
             for c in (a, b)
         ]
-        masses = np.convolve(*dense)
+        masses = np.asarray(np.convolve(dense[0], dense[1]), dtype=float)
         total = Atoms(a.values[0] + b.values[0] + step * np.arange(len(masses)), masses, tolerance)
     elif len(a.values) * len(b.values) > _MOST_PAIRS:
         raise TooManyAtoms

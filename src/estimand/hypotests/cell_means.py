@@ -57,7 +57,8 @@ class Cells:
         index = np.zeros(len(self.counts), dtype=np.intp)
         for j in term:
             index = index * self.shape[j] + self.levels[j]
-        return index, np.bincount(index, self.counts, math.prod(self.shape_of(term)))
+        counts = np.bincount(index, self.counts, math.prod(self.shape_of(term)))
+        return index, np.asarray(counts, dtype=float)
 
     def columns(self, terms: Sequence[Term], levels: Indices, only: Term | None = None) -> Floats:
         """The design at these levels; with `only`, averaged over all other factors."""

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import chdtrc, ndtri, xlogy
+from scipy.special import ndtri, xlogy
 
 from estimand._core import checks, threads
 from estimand._core.errors import warn
@@ -93,9 +93,7 @@ def _tested(
 
     def task(part: slice) -> None:
         fill(part, out[part])
-        statistic, df = out[part, 0], out[part, 1] - n_fitted
-        pvalue[part] = np.where(df > 0, chdtrc(df, statistic), np.nan)
-        pvalue[part][statistic == np.inf] = 0
+        _counts.find_pvalues(out[part], n_fitted, pvalue[part])
 
     threads.run(task, threads.split(len(out), _CELLS_PER_TASK // (size + 8)), workers)
     if np.isnan(pvalue).any():
@@ -105,7 +103,7 @@ def _tested(
             f"a cell expects only {least:.3g}, so the chi-square law may be far off; pool cells, "
             "or use monte_carlo_test"
         )
-    df = np.maximum(out[:, 1] - n_fitted, 0).astype(int)
+    df = out[:, 1].astype(int)
     return out[:, 0].reshape(shape)[()], pvalue.reshape(shape)[()], df.reshape(shape)[()]
 
 
@@ -137,7 +135,7 @@ def chi_square_test(
 ) -> ChiSquareResult:
     """The chi-square test that counts come from given, or fitted, cell probabilities.
 
-    It warns if a cell expects fewer than 5. A count in a cell of probability 0 gives a p-value of 0.
+    It warns if a cell expects fewer than 5. A count in an impossible cell gives a p-value of 0.
 
     Parameters
     ----------
@@ -305,7 +303,7 @@ def grouped_chi_square_test(
         edges = np.unique(law(theta).quantile(np.arange(1, size) / size))
 
     def shares_at(point: Floats) -> Floats:
-        return np.diff(law._cdf(edges, law._unpack(point)), prepend=0, append=1)
+        return np.asarray(np.diff(law._cdf(edges, law._unpack(point)), prepend=0, append=1))
 
     shares = shares_at(vector)
     counts = np.bincount(np.searchsorted(edges, data), minlength=len(shares))

@@ -107,13 +107,12 @@ class Anova:
         rows = rows if weights is None else weights @ rows
         rows = np.where(solved.estimable(rows)[:, None], rows[:, solved.kept], np.nan)
         if np.isnan(rows).any():
-            warn(
-                "empty cells leave some of these means or contrasts without an estimate; they are NaN"
-            )
+            warn("empty cells leave some of these without an estimate, and they are NaN")
         return rows @ solved.fit.coef, rows @ np.linalg.cholesky(solved.fit.cov)
 
     def _errors(self, root: Floats) -> Floats:
-        return np.sqrt(self._variance * (root**2 if root.ndim == 1 else np.vecdot(root, root)))
+        squares = root**2 if root.ndim == 1 else np.vecdot(root, root)
+        return np.asarray(np.sqrt(self._variance * squares))
 
     def means(self, term: str | None = None) -> Table:
         """The fitted mean at each level of a term, with equal weight on the levels of the other
@@ -249,10 +248,9 @@ def _summarised(y: Floats, codes: list[Array], shape: tuple[int, ...]) -> tuple[
 
 def _model_of(interactions: Any, names: list[str], cells: Cells) -> list[Term]:
     everything = tuple(range(len(names)))
-    if interactions is None:
-        interactions = bool(cells.counts.max() > 1)
-    if isinstance(interactions, bool | np.bool_):
-        interactions = len(names) if interactions else 1
+    if interactions is None or isinstance(interactions, bool | np.bool_):
+        wanted = cells.counts.max() > 1 if interactions is None else interactions
+        interactions = len(names) if wanted else 1
     if isinstance(interactions, str | Sequence):
         given = [interactions] if isinstance(interactions, str) else interactions
         highest = [_parsed(name, names) for name in given] + [(j,) for j in everything]

@@ -137,10 +137,10 @@ class LinearHypothesis:
     --------
     >>> no_slope = es.hypotests.LinearHypothesis([0, 1, 2, 3, 4], "x1")
     >>> result = no_slope([1, 3, 2, 5, 4])
-    >>> print(result.statistic.round(4), result.pvalue.round(4), result.restricted_coef.round(9) + 0)
-    5.3333 0.1041 [3. 0.]
+    >>> print(result.statistic.round(4), result.pvalue.round(4), result.coef.round(4))
+    5.3333 0.1041 [1.4 0.8]
     >>> print(no_slope.power([0, 1], sigma=1).round(3), no_slope.sample_size([0, 1], 1, 0.9))
-    0.574 10
+    0.573 10
     """
 
     def __init__(

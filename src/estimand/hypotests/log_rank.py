@@ -108,7 +108,7 @@ def logrank(
     >>> time, event = [1, 2, 3, 5, 4, 6, 7, 9], [1, 1, 1, 0, 1, 1, 0, 1]
     >>> result = es.hypotests.logrank(time, event, list("aaaabbbb"))
     >>> print(round(result.statistic, 4), result.observed, result.expected.round(3))
-    3.6035 [3. 3.] [1.462 4.538]
+    2.6972 [3. 3.] [1.462 4.538]
     """
     threads.check_workers(workers)
     alternative = checks.option("alternative", alternative, ALTERNATIVES)

@@ -221,7 +221,7 @@ def _components(u: Floats, basis: str | Function, order: int) -> Floats:
         if j < order:
             a, b = ((2 * j + 1) / (j + 1), j / (j + 1)) if basis == "legendre" else (2, 1)
             before, current = current, a * t * current - b * before
-    return np.stack(sums, axis=-1) / math.sqrt(u.shape[-1])
+    return np.asarray(np.stack(sums, axis=-1) / math.sqrt(u.shape[-1]))
 
 
 def smooth_test(

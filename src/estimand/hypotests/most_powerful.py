@@ -379,7 +379,7 @@ class LocallyBestTest(_AdditiveTest):
         if self.method != "asymptotic" and (not gaussian or self.method == "simulation"):
             return super()._law_at(theta, is_null)
         squares = self._n if self.constants is None else self._multipliers @ self._multipliers
-        variance = squares * float(self.model.fisher_information(self.null))
+        variance = float(squares * self.model.fisher_information(self.null))
         mean = (self.model._single(theta) - self.null) * variance
         return Gaussian().with_dispersion(variance).sum_law(mean, 1)
 

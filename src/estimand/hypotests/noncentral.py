@@ -58,7 +58,7 @@ def _repaired(value: Values, limit: Callable[[], Values]) -> Values:
     """SciPy gives NaN for some probabilities within rounding of 0 or 1."""
     if isinstance(value, float) and value == value:
         return value
-    return np.where(np.isnan(value), limit(), value)[()]
+    return np.asarray(np.where(np.isnan(value), limit(), value))[()]
 
 
 @dataclass(frozen=True, eq=False)

@@ -30,11 +30,11 @@ class Atoms(StatisticLaw):
 
     @cached_property
     def _lower(self) -> Floats:
-        return np.minimum(np.append(0, self.masses.cumsum()), 1)
+        return np.asarray(np.minimum(np.append(0, self.masses.cumsum()), 1))
 
     @cached_property
     def _upper(self) -> Floats:
-        return np.minimum(np.append(self.masses[::-1].cumsum()[::-1], 0), 1)
+        return np.asarray(np.minimum(np.append(self.masses[::-1].cumsum()[::-1], 0), 1))
 
     def _look_up(self, table: Floats, t: Data, inclusive: bool) -> Values:
         if inclusive:
