@@ -3,6 +3,7 @@
 import numpy as np
 
 from estimand._core import checks, sorting, threads
+from estimand._core.labels import label_codes
 from estimand._core.typing import Array, Data, Flags, Floats, Indices
 from estimand.empirical import _ranks, weighting
 
@@ -20,6 +21,7 @@ _FLOAT = np.dtype(float)
 def sort_with_order(rows: Floats, workers: int | None, stable: bool) -> tuple[Floats, Indices]:
     """Contiguous rows without NaN, each sorted, and the orders that sort them."""
     n = rows.shape[1]
+    ordered: Floats
     if n <= _ranks.SHORT:
         ordered, order = np.empty(rows.shape), np.empty(rows.shape, dtype=np.intp)
         _ranks.sort_short(rows, ordered, order)
@@ -61,7 +63,7 @@ def rankdata(
     Parameters
     ----------
     a : array_like
-        Numbers, or an array of text or dates. Integers are compared exactly. Masked entries are
+        Numbers, text or dates. Integers are compared exactly. Masked entries are
         left out, and get NaN.
     method : {"average", "min", "max", "dense", "ordinal"}
         Tied values share the mean, the lowest or the highest of their ranks; or get the number of
@@ -94,7 +96,8 @@ def rankdata(
         # One clean sample, for which the general path would cost more than the ranks do.
         rows, out = a[None], np.empty((1, len(a)))
         if len(a) and a.flags.carray and rank_rows(rows, code, None, out, workers):
-            return out[0] if code == _ranks.AVERAGE else out[0].astype(np.int64)
+            found: Floats = out[0]
+            return found if code == _ranks.AVERAGE else found.astype(np.int64)
 
     array, mask = _comparable(a), checks.mask_of(a)
     if axis is None:
@@ -131,13 +134,16 @@ def rankdata(
 def _comparable(a: Data) -> Array:
     """Numbers that keep the order of `a` when they are read as floats."""
     array = np.asarray(a)
-    if array.dtype.kind in "USmM":
-        codes = np.unique(array, return_inverse=True)[1].reshape(array.shape)
-        return np.where(array == array, codes, np.nan)
-    array = checks.reals("a", array)
-    if weighting.exceeds_floats(array.dtype, array):
-        return np.unique(array, return_inverse=True)[1].reshape(array.shape)
-    return array
+    if array.dtype.kind in "US" and not isinstance(a, np.ndarray):
+        array = np.asarray(a, dtype=object)  # or a NaN among text would become "nan"
+    if array.dtype.kind == "O":
+        coded = {type(x) for x in array.flat if not checks.is_missing(x)} in ({str}, {int})
+    else:
+        coded = array.dtype.kind in "USmM" or weighting.exceeds_floats(array.dtype, array)
+    if not coded or array.size == 0:
+        return checks.reals("a", array)
+    codes = label_codes("a", array.ravel(), array.size).reshape(array.shape)
+    return np.where(codes < 0, np.nan, codes)
 
 
 def _rank_present(rows: Floats, missing: Flags, method: int, workers: int | None) -> Floats:
