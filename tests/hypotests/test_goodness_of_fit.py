@@ -205,3 +205,8 @@ def test_any_container(hold):
     assert independence_test(hold(np.array([[20, 10], [10, 20]]))).statistic == pytest.approx(
         20 / 3
     )
+
+
+def test_data_outside_the_fitted_support():
+    with pytest.raises(ValueError, match="support"):
+        goodness_of_fit(ScipyModel(stats.expon, loc=3), [1, 2, 4, 7, 11])

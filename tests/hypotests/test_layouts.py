@@ -238,3 +238,25 @@ def test_long_power_curves_match_scipy():
             FTest(4, df).power(theta), stats.ncf.sf(stats.f.isf(0.05, 4, df), 4, df, theta)
         )
         assert_allclose(FTest(df).power(theta), stats.ncx2.sf(stats.chi2.isf(0.05, df), df, theta))
+
+
+def test_thousands_of_blocks(rng):
+    y = rng.normal(size=(5000, 2))
+    factors = {"arm": np.arange(9999) % 2, "subject": np.arange(9999) // 2}
+    found, paired = anova(y.ravel()[:-1], factors, kind="marginal"), stats.ttest_rel(*y[:-1].T)
+    assert_allclose([found.pvalue[0], *found.contrasts("arm").pvalue], paired.pvalue)
+
+
+@pytest.mark.parametrize("term", ["a", "c", "b:c"])
+def test_means_of_an_additive_model(term, unbalanced):
+    fit = smf.ols("y ~ a + b + c", unbalanced).fit()
+    design = pd.DataFrame(fit.model.exog).join(unbalanced).drop_duplicates(list("abc"))
+    expected = fit.t_test(design.groupby(term.split(":"))[list(range(7))].mean().to_numpy())
+    means = anova("y", list("abc"), data=unbalanced, interactions=False).means(term)
+    assert_allclose([means["mean"], means["se"]], [expected.effect, expected.sd])
+
+
+def test_a_hypothesis_on_a_distant_column():
+    joint = LinearHypothesis(X + 1e9, np.eye(2), sigma=1)
+    assert joint(Y).statistic == pytest.approx(51.4)
+    assert joint.noncentrality([-1e9, 1]) == pytest.approx(30)

@@ -403,3 +403,34 @@ def test_any_container(hold):
 def test_bad_input(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_sample_sizes_are_the_smallest():
+    for make, theta in [
+        (lambda n: ExponentialFamilyTest("binomial", 0.3, n=n), 0.5),
+        (lambda n: ExponentialFamilyTest("poisson", (1, 2), n=n), 0.8),
+        (lambda n: VarianceTest(1, n=n, alternative="less"), 0.7),
+        (lambda n: NeymanPearsonTest([0.8, 0.2], [0.79, 0.21], n=n), [0.79, 0.21]),
+    ]:
+        n = make(None).sample_size(theta, 0.9)
+        assert make(n - 1).power(theta) < 0.9 <= make(n).power(theta)
+
+
+def test_missing_values_and_pickling():
+    test = NeymanPearsonTest([0.8, 0.2], [0.5, 0.5])
+    found = pickle.loads(pickle.dumps(test([1, None, 1, 1], nan_policy="omit")))
+    close([found.pvalue, found.rejection_probability], [0.008, 1])
+    assert test(np.ma.masked_equal([1, 7, 1, 1], 7)).pvalue == found.pvalue
+
+
+def test_unbiased_tests_solve_their_linear_programme(rng):
+    for _ in range(40):
+        n, alpha = int(rng.integers(1, 14)), rng.choice([0.01, 0.1, 0.5])
+        ends = np.sort(rng.integers(1, 8, size=2) / 8)
+        s, rival = np.arange(n + 1), (1 + ends[1]) / 2
+        rows, sizes = stats.binom.pmf(s, n, ends[:, None]), [alpha, alpha]
+        if ends[0] == ends[1]:
+            rows[1], sizes[1] = rows[0] * (s - n * ends[0]), 0
+        best = linprog(-stats.binom.pmf(s, n, rival), A_eq=rows, b_eq=sizes, bounds=(0, 1))
+        test = ExponentialFamilyTest("binomial", ends, n=n, alpha=alpha)
+        close([test.power(rival), *rows @ test.rejection_probability(s)], [-best.fun, *sizes], 6)

@@ -104,8 +104,8 @@ class KernelDensity:
             By default the range of the sample, and four bandwidths more on each side; one for a
             kernel that ends there.
         tolerance : float
-            The largest error allowed, as a share of the highest density on or near the grid. A
-            callable kernel is summed exactly, at the cost of ``size`` terms for each observation.
+            The largest error allowed besides rounding, as a share of the highest density on or
+            near the grid. A callable kernel is summed exactly, with `size` terms for each point.
 
         Returns
         -------

@@ -119,7 +119,7 @@ class Gridder(NamedTuple):
         sums = self._replace(x=self.x - low)._directly(nodes, reach)
         peak = _kernel_sums.interpolate_cubically(nodes, sums, grid - low, values)
         error = (0.4 * step**4 + 4 * math.exp(-(reach**2) / 2) + 1e-13) * peak
-        return values, error + self._cut_off, peak
+        return values, error, peak
 
     def sums(self, grid: Floats, tolerance: float) -> tuple[Floats, float]:
         """Sums of kernels and their error bound, by the cheapest of the three routes."""
@@ -134,18 +134,18 @@ class Gridder(NamedTuple):
             if n * 2 * reach / coarse < min(direct_cost, 30 * (span + 17) / step + 40_000):
                 values, error, peak = self._by_cubics(grid, coarse, reach)
                 if error <= tolerance * peak:
-                    return values, error
+                    return values, error + self._floor(peak)
         while (nodes := (span + 2 * facts.reach) / step) < _LARGEST_LATTICE:
             if direct_cost < 2 * n + 30 * nodes + 40_000:
                 break
             values, error, peak = self._on_lattice(grid, step, math.ceil(span / step) + 2)
             if error <= tolerance * peak:
-                return values, error + self._cut_off
+                return values, error + self._floor(peak)
             step *= min(max(tolerance * peak / error, 0.25), 0.7)
         values = self._directly(grid, facts.reach)
-        return values, self._cut_off + 1e-15 * math.sqrt(n) * values.max()
+        return values, self._floor(values.max())
 
-    @property
-    def _cut_off(self) -> float:
-        """What the Gaussian's tails beyond its reach can add."""
-        return 1e-16 * (len(self.x) if self.masses is None else 1)
+    def _floor(self, peak: float) -> float:
+        """What the rounding of n terms, and the Gaussian's tails beyond its reach, can add."""
+        n = len(self.x)
+        return 2.3e-16 * (n + 100) * peak + 1e-16 * (n if self.masses is None else 1)

@@ -68,13 +68,14 @@ class SamplingLaw(StatisticLaw):
     mean: Values
     n: Values
     _phi: float
+    _workers: int | None = None
 
     @property
     def discrete(self) -> bool:
         """Whether the law is on the whole numbers."""
         return self._kind in _DISCRETE
 
-    def _apply(self, function: np.ufunc, *arguments: Values, workers: int | None = None) -> Values:
+    def _apply(self, function: np.ufunc, *arguments: Values) -> Values:
         given = (float(self._kind), self.mean, self.n, self._phi, *arguments)
         with np.errstate(all="ignore"):
             shape = np.broadcast(*given)
@@ -89,7 +90,7 @@ class SamplingLaw(StatisticLaw):
                 inputs = (a if np.ndim(a) == 0 else a[part] for a in flat)
                 function(*inputs, out=tuple(out[:, part]))
 
-            threads.run(task, threads.split(shape.size, _PER_TASK), workers)
+            threads.run(task, threads.split(shape.size, _PER_TASK), self._workers)
         return out.reshape(-1, *shape.shape)[0 if function.nout == 1 else ...]
 
     def cdf(self, t: Data) -> Values:

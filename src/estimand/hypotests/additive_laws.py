@@ -14,6 +14,7 @@ from estimand.hypotests.statistic_laws import Atoms
 _MOST_PAIRS = 4_000_000
 _LONGEST_LATTICE = 60_000
 _NEGLIGIBLE = 1e-300
+_MOST_DRAWS = 2 * 10**9
 
 Draw = Callable[[tuple[int, int], np.random.Generator], Floats]
 
@@ -84,6 +85,7 @@ def convolved(terms: list[tuple[Atoms, int]]) -> Atoms:
     """The sum of so many copies of each term. An infinite term decides the sum, and where both
     infinities occur, which neither of two hypotheses allows, it counts as -inf."""
     total, log_finite, log_not_lowest = Atoms(np.zeros(1), np.ones(1), 0.0), 0.0, 0.0
+    formed = 0
     for term, count in terms:
         finite, lowest = np.isfinite(term.values), term.values == -np.inf
         with np.errstate(divide="ignore"):
@@ -94,6 +96,10 @@ def convolved(terms: list[tuple[Atoms, int]]) -> Atoms:
             power = Atoms(np.zeros(1), np.zeros(1), 0.0)
         doubling = _lattice_step(power, power) is not None
         while count:
+            if (
+                formed := formed + len(total.values) * len(power.values) * (not doubling)
+            ) > 8 * _MOST_PAIRS:
+                raise TooManyAtoms
             if count % 2 or not doubling:
                 total, count = _convolve(total, power), count - 1
             else:
@@ -108,6 +114,11 @@ def simulated(
     statistic: Callable[[int, np.random.Generator], Floats], n: int, size: int, key: Key
 ) -> Floats:
     """`size` values of a statistic of n observations, of which it draws so many samples at once."""
+
+    if n * size > _MOST_DRAWS:
+        raise ValueError(
+            f"{size} samples of {n} are over the limit of {_MOST_DRAWS:.0e} draws; resample less"
+        )
 
     def task(part: slice) -> Floats:
         return statistic(part.stop - part.start, streams.generator(key, part.start))

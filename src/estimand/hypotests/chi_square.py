@@ -19,6 +19,7 @@ from estimand.families import as_model, differences
 from estimand.families.samples import rows as sample_rows
 from estimand.hypotests import _counts
 from estimand.hypotests.critical_regions import probability
+from estimand.hypotests.fitted_distance import fitted_parameter
 
 _STATISTICS = ("pearson", "likelihood-ratio")
 _CELLS_PER_TASK = 1 << 16
@@ -290,7 +291,7 @@ def grouped_chi_square_test(
     law = as_model(model)
     data = law.check_sample(checks.vector("x", sample_rows(x, nan_policy)))
     fitted, n = theta is None, len(data)
-    theta = law._single(maximum_likelihood(law, data, start).coef if fitted else theta)
+    theta = law._single(fitted_parameter(law, data, start) if fitted else theta)
     vector = np.atleast_1d(theta)
     if cells is None:
         cells = max(min(round(mann_wald_cells(n) / 2), n // 5), 2)

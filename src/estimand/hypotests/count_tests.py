@@ -1,17 +1,17 @@
 """The exact binomial and Poisson tests of totals, as the usual software states them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.special import betainccinv, betaincinv, gammainccinv, gammaincinv
 
-from estimand._core import checks
+from estimand._core import checks, threads
 from estimand._core.results import Interval, TestResult
 from estimand._core.typing import Data, Floats, Values
 from estimand.families._sampling_laws import Kind
 from estimand.families.sampling_laws import SamplingLaw
 from estimand.families.standard import Binomial, Poisson
-from estimand.hypotests.critical_regions import ALTERNATIVES
+from estimand.hypotests.batches import ALTERNATIVES
 from estimand.hypotests.one_parameter import METHODS, two_sided_pvalue
 
 _BINOMIAL, _POISSON = Binomial(), Poisson()
@@ -57,7 +57,12 @@ def _counts(k: Data) -> Floats:
     return counts
 
 
-def _test(law: SamplingLaw, k: Floats, alternative: str, method: str) -> CountTestResult:
+def _test(
+    law: SamplingLaw, k: Floats, alternative: str, method: str, workers: int | None
+) -> CountTestResult:
+    if workers is not None:
+        threads.check_workers(workers)
+        law = replace(law, _workers=workers)
     alternative = checks.option("alternative", alternative, ALTERNATIVES)
     method = checks.option("method", method, METHODS)
     if alternative != "two-sided":
@@ -70,7 +75,13 @@ def _test(law: SamplingLaw, k: Floats, alternative: str, method: str) -> CountTe
 
 
 def binomial_test(
-    k: Data, n: Data, p: Data = 0.5, *, alternative: str = "two-sided", method: str = "probability"
+    k: Data,
+    n: Data,
+    p: Data = 0.5,
+    *,
+    alternative: str = "two-sided",
+    method: str = "probability",
+    workers: int | None = None,
 ) -> CountTestResult:
     """The exact test that k successes in n trials come from the probability p.
 
@@ -83,6 +94,7 @@ def binomial_test(
     method : {"probability", "likelihood-ratio", "equal-tails", "unbiased"}
         For a two-sided test. The default sums the outcomes that are no more likely than k, as R
         and SciPy do.
+    workers : int, optional
 
     Returns
     -------
@@ -96,7 +108,7 @@ def binomial_test(
     counts, law = _counts(k), _BINOMIAL._checked_sum_law(p, n, "p", "n")
     if not (valid := counts <= law.n).all():
         checks.require(valid, "k", np.broadcast_to(counts, valid.shape), "it cannot exceed n")
-    return _test(law, counts, alternative, method)
+    return _test(law, counts, alternative, method, workers)
 
 
 def poisson_test(
@@ -106,13 +118,14 @@ def poisson_test(
     *,
     alternative: str = "two-sided",
     method: str = "probability",
+    workers: int | None = None,
 ) -> CountTestResult:
     """The exact test that k events in an exposure come from a Poisson process of this rate.
 
     Parameters
     ----------
     k, exposure, rate : array_like
-    alternative, method
+    alternative, method, workers
         As for `binomial_test`.
 
     Returns
@@ -125,4 +138,4 @@ def poisson_test(
     0.0374
     """
     law = _POISSON._checked_sum_law(rate, exposure, "rate", "exposure")
-    return _test(law, _counts(k), alternative, method)
+    return _test(law, _counts(k), alternative, method, workers)

@@ -15,9 +15,9 @@ from estimand._core import checks
 from estimand._core.results import Interval, TestResult
 from estimand._core.typing import Data, Floats, Seed, Values
 from estimand.families.sampling_laws import StatisticLaw
+from estimand.hypotests.batches import ALTERNATIVES
 from estimand.hypotests.statistic_laws import as_statistic_law
 
-ALTERNATIVES = ("two-sided", "less", "greater")
 _LARGEST_SAMPLE = 10**15
 
 
@@ -28,15 +28,20 @@ def probability(name: str, value: Any) -> float:
     return level
 
 
-def samples(name: str, x: Data, axis: int = -1) -> Floats:
-    """Finite samples along the last axis. Masked entries leave a single sample."""
-    data, mask = checks.floats(name, x), checks.mask_of(x)
+def samples(name: str, x: Data, axis: int = -1, nan_policy: str = "raise") -> Floats:
+    """Finite samples along the last axis. Masked and omitted entries leave a single sample."""
+    omit = checks.option("nan_policy", nan_policy, ("raise", "omit")) == "omit"
+    data, dropped = checks.floats(name, x), checks.mask_of(x)
     if data.ndim == 0:
         raise ValueError(f"{name} must be an array of observations, not a single number")
     if data.ndim == 2 and data.shape[1] == 1 and axis == -1:
         data = data[:, 0]
-    if mask is not None and data.ndim == 1:
-        data = data[~mask.ravel()]
+    if (dropped := np.isnan(data) if omit else dropped) is not None and dropped.any():
+        if data.ndim > 1:
+            raise ValueError(
+                f"the samples of {name} must share one size; test those with gaps singly"
+            )
+        data = data[~dropped.ravel()]
     checks.finite(name, data)
     if not data.shape[axis]:
         raise ValueError(f"{name} has no observations")
@@ -129,7 +134,8 @@ class ExactTest(ABC):
 
     It is a design, which needs no data: it has a size, a power function and sample sizes. Calling
     it with data gives an `ExactTestResult`, and then `n` is that of the data. Samples lie along
-    `axis`, by default the last, and the other axes hold separate problems.
+    `axis`, by default the last, and the other axes hold separate problems. A NaN is an error,
+    unless a single sample is passed with ``nan_policy="omit"``.
 
     Attributes
     ----------

@@ -46,6 +46,11 @@ class GoodnessOfFitResult(TestResult):
         return float(quantile(law, 1 - probability("alpha", alpha), method="inverted_cdf"))
 
 
+def fitted_parameter(model: Model, x: Floats, start: Data = None) -> Values:
+    """The maximum-likelihood estimate alone, so that a closed form warns of no standard error."""
+    return model.mle(x) if model.has_closed_mle else maximum_likelihood(model, x, start).coef
+
+
 def _distance(u: Floats, statistic: str) -> Floats:
     """For rows of increasing probabilities; NaN for a row that has one."""
     u, out = checks.contiguous(u), np.empty((len(u), 4))
@@ -85,7 +90,7 @@ class _Fitter(NamedTuple):
         if isinstance(model, ScipyModel) and start is None:
             return np.array([*model._scipy_fit(x).values()], dtype=float)
         if first:
-            return maximum_likelihood(model, x, start).coef
+            return np.atleast_1d(fitted_parameter(model, x, start))
         return newton.maximise(model_objective(model, x, None), start).point
 
     def probabilities(self, rows: Floats, start: Data) -> Floats:
@@ -168,6 +173,12 @@ def goodness_of_fit(
         raise ValueError(f"x needs more than {len(names)} observations, and not all equal")
     estimate = fitter.one(data, start, first=True)
     theta, start = law._single(estimate, "the estimate"), None if start is None else estimate
+    if estimator is None:
+        low, high = law.support(theta)
+        if data[0] < low - 1e-9 * abs(low) or data[-1] > high + 1e-9 * (abs(high) + np.ptp(data)):
+            raise ValueError(
+                f"x reaches outside ({low:g}, {high:g}), the support of the fitted law"
+            )
     observed = float(_distance(np.atleast_2d(law._cdf(data, theta)), statistic)[0])
     key, batched = streams.draw_key(rng), fitter.closed_form(data[None]) is not None
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from estimand._core import checks
 from estimand._core.errors import warn
@@ -15,7 +16,7 @@ from estimand._core.results import Table
 from estimand._core.typing import Array, Data, Floats, Values
 from estimand.empirical.curves import records
 from estimand.hypotests import _layouts
-from estimand.hypotests.cell_means import Cells, Term, within
+from estimand.hypotests.cell_means import Cells, Solved, Term, within
 from estimand.hypotests.comparisons import ADJUSTMENTS, Comparisons
 from estimand.hypotests.grouping import coded, compacted
 from estimand.hypotests.linear import FTest
@@ -89,38 +90,23 @@ class Anova:
         return [":".join(map(str, cell)) for cell in itertools.product(*(levels[j] for j in term))]
 
     @functools.cached_property
-    def _solved(self) -> Any:
+    def _solved(self) -> Solved:
         return self._cells.solve(self._model)
 
-    def _combine(self, term: Term, weights: Floats | None) -> tuple[Floats, Floats]:
-        """Combinations of a term's marginal means less the origin, and a root of their covariance
-        over sigma squared: a vector if that is diagonal. Rows that are not estimable are NaN."""
-        cells = self._cells
-        if len(cells.shape) == 1:
-            root = 1 / np.sqrt(cells.counts)
-            return (
-                (cells.means, root) if weights is None else (weights @ cells.means, weights * root)
-            )
-        grid = np.zeros((len(cells.shape), math.prod(cells.shape_of(term))), dtype=np.intp)
-        grid[list(term)] = np.indices(cells.shape_of(term)).reshape(len(term), -1)
-        rows, solved = cells.columns(self._model, grid, term), self._solved
-        rows = rows if weights is None else weights @ rows
-        rows = np.where(solved.estimable(rows)[:, None], rows[:, solved.kept], np.nan)
-        if np.isnan(rows).any():
+    def _combine(self, term: Term, weights: Data) -> tuple[Floats, Floats]:
+        """Combinations of a term's marginal means less the origin, and their standard errors."""
+        estimate, variances = self._cells.combine(self._solved, term, weights)
+        if np.isnan(estimate).any():
             warn("empty cells leave some of these without an estimate, and they are NaN")
-        return rows @ solved.fit.coef, rows @ np.linalg.cholesky(solved.fit.cov)
-
-    def _errors(self, root: Floats) -> Floats:
-        squares = root**2 if root.ndim == 1 else np.vecdot(root, root)
-        return np.asarray(np.sqrt(self._variance * squares))
+        return estimate, np.sqrt(self._variance * variances)
 
     def means(self, term: str | None = None) -> Table:
         """The fitted mean at each level of a term, with equal weight on the levels of the other
         factors: the least-squares or marginal means. The columns are "n", "mean" and "se"."""
         chosen = self._term(term)
-        estimate, root = self._combine(chosen, None)
+        estimate, se = self._combine(chosen, None)
         columns = {"n": self._cells.margin(chosen)[1].astype(int)}
-        columns |= {"mean": self._cells.origin + estimate, "se": self._errors(root)}
+        columns |= {"mean": self._cells.origin + estimate, "se": se}
         return Table("Means", self._labels(chosen), columns)
 
     def effects(self, term: str | None = None) -> Table:
@@ -130,13 +116,11 @@ class Anova:
         shares = [cells.margin((j,))[1] / cells.counts.sum() for j in chosen]
         if len(cells.shape) == 1:
             estimate = cells.means - shares[0] @ cells.means
-            root = np.sqrt((1 - shares[0]) / cells.counts)
+            se = np.sqrt(self._variance * (1 - shares[0]) / cells.counts)
         else:
             centring = functools.reduce(np.kron, [np.eye(len(w)) - w for w in shares])
-            estimate, root = self._combine(chosen, centring)
-        return Table(
-            "Effects", self._labels(chosen), {"effect": estimate, "se": self._errors(root)}
-        )
+            estimate, se = self._combine(chosen, centring)
+        return Table("Effects", self._labels(chosen), {"effect": estimate, "se": se})
 
     def contrasts(
         self,
@@ -173,9 +157,10 @@ class Anova:
                 raise ValueError(
                     f"all pairs of {size} means are over the limit of 3000; give weights"
                 )
-            first, second = np.triu_indices(size, 1)
+            pairs = np.column_stack(np.triu_indices(size, 1)).ravel()
+            signs, starts = np.resize([-1.0, 1.0], len(pairs)), np.arange(0, len(pairs) + 1, 2)
             names = [f"{b} - {a}" for a, b in itertools.combinations(labels, 2)]
-            estimate, se = self._differences(chosen, first, second)
+            estimate, se = self._combine(chosen, csr_array((signs, pairs, starts)))
             dimension -= 1
         elif method == "tukey":
             raise ValueError("Tukey's method is for all pairs; use 'scheffe' or 'bonferroni'")
@@ -192,18 +177,10 @@ class Anova:
             names = [*map(str, weights)] if named else [f"c{i + 1}" for i in range(len(rows))]
             totals = rows.sum(axis=1)
             totals[np.abs(totals) < 1e-12 * np.abs(rows).sum(axis=1)] = 0
-            estimate, root = self._combine(chosen, rows)
-            estimate, se = estimate + self._cells.origin * totals, self._errors(root)
+            estimate, se = self._combine(chosen, rows)
+            estimate = estimate + self._cells.origin * totals
             dimension -= not totals.any()
         return Comparisons(names, estimate, se, method, level, self.df_resid, size, dimension)
-
-    def _differences(self, term: Term, first: Array, second: Array) -> tuple[Floats, Floats]:
-        if len(self._cells.shape) == 1:
-            means, inverse = self._cells.means, self._variance / self._cells.counts
-            return means[second] - means[first], np.sqrt(inverse[first] + inverse[second])
-        units = np.eye(second[-1] + 1)
-        estimate, root = self._combine(term, units[second] - units[first])
-        return estimate, self._errors(root)
 
     def test(self, term: str | None = None, *, alpha: float = 0.05) -> FTest:
         """A term's F test in this layout, with its critical value and power by noncentrality."""
@@ -220,12 +197,26 @@ def _parsed(name: str, factors: list[str]) -> Term:
     return tuple(sorted({factors.index(part) for part in parts}))
 
 
+def _names_in(data: Data) -> Any:
+    return getattr(data, "column_names", getattr(data, "columns", data))
+
+
+def _column(data: Data, name: str) -> Data:
+    if name not in _names_in(data):
+        raise ValueError(f"the data have no column {name!r}; for a formula, use lm(...).anova()")
+    return data[name]
+
+
 def _named_factors(factors: Data, data: Data) -> dict[str, Data]:
+    if factors is None:
+        return {}
     if data is not None:
-        return {name: data[name] for name in ([factors] if isinstance(factors, str) else factors)}
+        return {
+            name: _column(data, name)
+            for name in ([factors] if isinstance(factors, str) else factors)
+        }
     if isinstance(factors, Mapping) or hasattr(factors, "columns"):
-        names = getattr(factors, "column_names", getattr(factors, "columns", factors))
-        return {str(name): factors[name] for name in names}
+        return {str(name): factors[name] for name in _names_in(factors)}
     if isinstance(factors, str):
         raise TypeError("factors given by name need data=")
     return {"group": factors}
@@ -262,7 +253,7 @@ def _model_of(interactions: Any, names: list[str], cells: Cells) -> list[Term]:
 
 def anova(
     y: Data,
-    factors: Data,
+    factors: Data = None,
     *,
     data: Data = None,
     interactions: bool | int | Sequence[str] | None = None,
@@ -302,10 +293,12 @@ def anova(
     group      2      56       28    7  0.027
     residual   6      24        4  nan    nan
     """
+    if isinstance(y, str) and data is None:
+        raise TypeError("a response given by name needs data=")
+    y = _column(data, y) if isinstance(y, str) else y
     kind, named = checks.option("kind", kind, _KINDS), _named_factors(factors, data)
     if not named:
         raise ValueError("there are no factors")
-    y = data[y] if data is not None and isinstance(y, str) else y
     labelled = {f"factor {k!r}": coded(f"factor {k!r}", v, len(y)) for k, v in named.items()}
     arrays = records({"y": y} | {k: v[0] for k, v in labelled.items()}, None, nan_policy)[0]
     codes, levels = zip(*(compacted(arrays[k], v[1]) for k, v in labelled.items()), strict=True)

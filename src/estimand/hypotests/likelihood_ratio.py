@@ -220,7 +220,8 @@ def likelihood_ratio_test(
     method : {"auto", "chi2", "simulation"}
         The chi-square law holds in large samples for equations inside a regular model, and "auto"
         uses it there. For intervals, boundaries and irregular models it simulates from the null
-        fit, or from the nearer end of an interval, and refits each sample.
+        fit, or from the nearer end of an interval, and refits each sample. Ask for that too
+        where the null leaves a parameter unidentified, as in a mixture.
     start, bounds, names
         As for `estimation.maximum_likelihood`; `bounds` and `names` are for a callable.
     null_start : array_like, optional
@@ -251,7 +252,9 @@ def likelihood_ratio_test(
         hypothesis = _hypothesis(null, null_start, list(law.parameter_names), law.bounds)
         # Probabilities that sum to 1 have one dimension less, and no box but a point keeps that.
         if law._event_ndim and isinstance(hypothesis, _Box):
-            law.check_parameter(hypothesis.low if not hypothesis.dimension else None, "null")
+            if hypothesis.dimension:
+                raise ValueError("null must give all the probabilities, or be a function for them")
+            law.check_parameter(hypothesis.low, "null")
         comparison = _Comparison(law, hypothesis)
         full, restricted = comparison.fits(data, first)
         regular = law._event_ndim or law.is_regular(law._unpack(full.point))

@@ -161,9 +161,17 @@ class LinearHypothesis:
         if fit.batch_shape or fit.rank < len(fit.names):
             raise ValueError("X must be one design, without aliased columns")
         self._matrix, self._values = fit._restrictions(hypothesis, value)
-        self._n, self._pull = int(fit.n_obs), fit.cov @ self._matrix.T
-        self._root = np.linalg.cholesky(fit._combine(self._matrix)[1])
-        self._rank = len(fit.names)
+        self._n, self._rank = int(fit.n_obs), len(fit.names)
+        if self._df_resid(1) < 1:
+            raise ValueError("X leaves no residual degree of freedom; add rows, or give sigma")
+        # From the fit's working basis, since the covariance itself may be singular to rounding.
+        estimate = fit._estimates[0]
+        active = estimate.basis.active
+        spread = estimate.basis.to_raw[fit._encoding.reported][:, active] @ np.linalg.cholesky(
+            estimate.inverse[np.ix_(active, active)]
+        )
+        orthogonal, upper = np.linalg.qr((self._matrix @ spread).T)
+        self._root, self._pull = upper.T, (spread @ orthogonal).T
         self.test = FTest(len(self._matrix), self._df_resid(1), alpha=alpha)
 
     def _df_resid(self, copies: int) -> float:
@@ -174,7 +182,9 @@ class LinearHypothesis:
 
     def _whitened_gap(self, coef: Floats) -> Floats:
         gap = coef @ self._matrix.T - self._values
-        flat = solve_triangular(self._root, gap.reshape(-1, gap.shape[-1]).T, lower=True)
+        flat = solve_triangular(
+            self._root, gap.reshape(-1, gap.shape[-1]).T, lower=True, check_finite=False
+        )
         return np.asarray(flat.T).reshape(gap.shape)
 
     def noncentrality(
@@ -215,7 +225,7 @@ class LinearHypothesis:
         """Test a response, or a batch of them along the last axis."""
         fit = self._fit(y, self._sigma)
         test, gap = fit.wald_test(self._matrix, self._values), self._whitened_gap(fit.coef)
-        restricted = fit.coef - gap @ solve_triangular(self._root, self._pull.T, lower=True)
+        restricted = fit.coef - gap @ self._pull
         ratio = test.statistic
         if self._sigma is None:
             ratio = self._n * np.log1p(test.statistic * test.df / test.df_resid)

@@ -12,7 +12,7 @@ from estimand._core.results import TestResult
 from estimand._core.typing import Array, Data, Floats
 from estimand.empirical.curves import records
 from estimand.hypotests import _logrank
-from estimand.hypotests.critical_regions import ALTERNATIVES
+from estimand.hypotests.batches import ALTERNATIVES
 from estimand.hypotests.grouping import coded, compacted
 
 _RISK_POWERS = {"logrank": 0.0, "gehan": 1.0, "tarone-ware": 0.5}

@@ -12,12 +12,13 @@ from estimand._core import checks, streams
 from estimand._core.errors import warn
 from estimand._core.results import TestResult
 from estimand._core.typing import Data, Floats, Seed, Values
-from estimand.estimation import maximum_likelihood
 from estimand.families import Model, Normal, Poisson, as_model, differences
 from estimand.families.laws import as_law
 from estimand.families.numerical import MODELS
 from estimand.hypotests.additive_laws import simulated
-from estimand.hypotests.critical_regions import ALTERNATIVES, samples
+from estimand.hypotests.batches import ALTERNATIVES
+from estimand.hypotests.critical_regions import samples
+from estimand.hypotests.fitted_distance import fitted_parameter
 
 Function = Callable[[Floats], Data]
 
@@ -134,7 +135,7 @@ def _against_model(data: Floats, model: Model, restriction: Function, order: int
     def h(moments: Floats) -> Floats:
         return np.atleast_1d(checks.floats("restriction", restriction(moments)))
 
-    law = model(maximum_likelihood(model, data).coef)
+    law = model(fitted_parameter(model, data))
     moments = np.atleast_1d(law.expect(powers))
     spread = np.sqrt(law.expect(lambda t: (powers(t) - moments) ** 2))
     jacobian = differences.smooth_jacobian(h, moments, spread / 100)
@@ -142,6 +143,10 @@ def _against_model(data: Floats, model: Model, restriction: Function, order: int
     if np.abs(_standardised(h(moments), cov, 1)).max() > 1e-4:
         raise ValueError("restriction must vanish at the moments of every law of the model")
     return _standardised(h(powers(data).mean(axis=0)), cov, len(data))
+
+
+def _scipy_name(null: Any) -> str:
+    return str(null.name) if hasattr(null, "shapes") else ""
 
 
 def moment_test(
@@ -155,6 +160,7 @@ def moment_test(
     order: int | None = None,
     alternative: str = "two-sided",
     axis: int = -1,
+    nan_policy: str = "raise",
 ) -> MomentTestResult:
     """The large-sample test that moments of the data agree with a law, or with a model.
 
@@ -180,6 +186,7 @@ def moment_test(
     alternative : {"two-sided", "less", "greater"}
         For a single moment or restriction.
     axis : int
+    nan_policy : {"raise", "omit"}
 
     Returns
     -------
@@ -192,7 +199,7 @@ def moment_test(
     0.9316
     """
     alternative = checks.option("alternative", alternative, ALTERNATIVES)
-    data = samples("x", x, axis)
+    data = samples("x", x, axis, nan_policy)
     if null is None and (mean is None or cov is None):
         raise TypeError("give null, or g with its mean and cov")
     if not (isinstance(null, str | Model) or hasattr(null, "shapes")):
@@ -201,7 +208,7 @@ def moment_test(
         return _result(_against_law(data, null, g, mean, cov), alternative)
     if g is not None or mean is not None or cov is not None:
         raise TypeError("g, mean and cov are for one law; for a model, give a restriction")
-    model = as_model(null, "null")
+    model = as_model({"norm": "normal", "poisson": "poisson"}.get(_scipy_name(null), null), "null")
     model.check_sample(data.ravel())
     if restriction is None:
         return _result(_classical(data, model), alternative)
@@ -234,6 +241,7 @@ def smooth_test(
     n_resamples: int = 9999,
     rng: Seed = None,
     axis: int = -1,
+    nan_policy: str = "raise",
 ) -> MomentTestResult:
     """Neyman's smooth test of a continuous law.
 
@@ -255,6 +263,7 @@ def smooth_test(
     n_resamples : int
     rng : optional
     axis : int
+    nan_policy : {"raise", "omit"}
 
     Returns
     -------
@@ -267,8 +276,10 @@ def smooth_test(
     """
     simulate = checks.option("method", method, ("asymptotic", "simulation")) == "simulation"
     basis = basis if callable(basis) else checks.option("basis", basis, ("legendre", "cosine"))
-    order, u = checks.count("order", order), samples("x", x, axis)
+    order, u = checks.count("order", order), samples("x", x, axis, nan_policy)
     if null is not None:
+        if isinstance(null, str | Model):
+            raise TypeError("null must be one law, such as scipy.stats.norm(0, 1), not a model")
         if hasattr(null, "cdf") and as_law(null, "null").discrete:
             raise ValueError("the smooth test needs a continuous law; see chi_square_test")
         shape, u = u.shape, checks.floats("null", getattr(null, "cdf", null)(u))

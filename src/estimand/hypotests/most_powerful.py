@@ -131,16 +131,17 @@ class _AdditiveTest(SampleTest):
 
     @property
     def _most(self) -> int:
-        # Listing or simulating the law takes time in proportion to n, or more.
-        closed = isinstance(self.model, ExponentialFamily) and self.method != "simulation"
-        return 10**8 if closed or self.method == "asymptotic" else 10_000
+        return 10**8
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_pair"}
 
     def _statistic(self, data: Floats) -> Values:
         return self._term(data.ravel()).reshape(data.shape).sum(axis=-1)
 
-    def __call__(self, x: Data, *, axis: int = -1) -> ExactTestResult:
+    def __call__(self, x: Data, *, axis: int = -1, nan_policy: str = "raise") -> ExactTestResult:
         """Test the observations."""
-        data = samples("x", x, axis)
+        data = samples("x", x, axis, nan_policy)
         if self.model is not None:
             self.model.check_sample(data.ravel())
         with np.errstate(invalid="ignore"):

@@ -105,13 +105,15 @@ class TTest(SampleTest):
         """The log of the highest likelihood over the highest at `null`, for each t."""
         return sum(self._sizes) / 2 * np.log1p(checks.floats("statistic", statistic) ** 2 / self.df)
 
-    def __call__(self, x: Data, y: Data = None, *, axis: int = -1) -> ExactTestResult:
+    def __call__(
+        self, x: Data, y: Data = None, *, axis: int = -1, nan_policy: str = "raise"
+    ) -> ExactTestResult:
         """Test one sample, or the mean of x less that of y."""
-        first = samples("x", x, axis)
+        first = samples("x", x, axis, nan_policy)
         if y is None:
             test = self._for_data(first.shape[-1])
             return test._result(ttest_1samp(first, self.null, axis=-1).statistic)
-        second = samples("y", y, axis)
+        second = samples("y", y, axis, nan_policy)
         test = self._for_data((first.shape[-1], second.shape[-1]))
         return test._result(ttest_ind(first - self.null, second, axis=-1).statistic)
 
@@ -166,9 +168,9 @@ class VarianceTest(MonotoneTest):
     def _likelihood(self, theta: float) -> SamplingLaw:
         return replace(self._law(theta), n=self._n)
 
-    def __call__(self, x: Data, *, axis: int = -1) -> ExactTestResult:
+    def __call__(self, x: Data, *, axis: int = -1, nan_policy: str = "raise") -> ExactTestResult:
         """Test the observations."""
-        data = samples("x", x, axis)
+        data = samples("x", x, axis, nan_policy)
         test = self._for_data(data.shape[-1])
         return test._result(_squares(data, self.mean) / self._null_ends()[0])
 
@@ -224,9 +226,11 @@ class VarianceRatioTest(MonotoneTest):
         (n, m), scale = self._n, self._law(theta).mean
         return SamplingLaw(Kind.FISHER, scale * n * (m - 1) / (m * (n - 1)), n / 2, m / 2)
 
-    def __call__(self, x: Data, y: Data, *, axis: int = -1) -> ExactTestResult:
+    def __call__(
+        self, x: Data, y: Data, *, axis: int = -1, nan_policy: str = "raise"
+    ) -> ExactTestResult:
         """Test the variance of x over that of y."""
-        first, second = samples("x", x, axis), samples("y", y, axis)
+        first, second = samples("x", x, axis, nan_policy), samples("y", y, axis, nan_policy)
         test = self._for_data((first.shape[-1], second.shape[-1]))
         top, bottom = _squares(first) / test.df[0], _squares(second) / test.df[1]
         if np.any(flat := (top == 0) | (bottom == 0)):

@@ -112,6 +112,10 @@ class MonotoneTest(SampleTest):
         masses = np.array(
             [[law.cdf(low) - law.below(low), law.at_least(high) - law.sf(high)] for law in laws]
         )
+        by_ratio = len(laws) == 2 and self.method == "likelihood-ratio"
+        if by_ratio and laws[0].n * laws[0].mean <= low and high <= laws[1].n * laws[1].mean:
+            # At so high a level all that lies outside the interval rejects, and nothing else can.
+            return 0.0, 0.0
         if low == high:
             shares = np.array([0, (room / masses[:, 1]).min()])
         elif self.method != "unbiased":
@@ -170,7 +174,7 @@ class ExponentialFamilyTest(MonotoneTest):
     >>> test.critical_values, np.round(test.randomisation, 4)
     (Interval(low=2.0, high=10.0), array([0.6928, 0.1923]))
     >>> print(test.power(0.5).round(4), test.sample_size(0.5, power=0.9))
-    0.4459 62
+    0.4459 63
     """
 
     family: Any
@@ -183,6 +187,11 @@ class ExponentialFamilyTest(MonotoneTest):
             raise ValueError(
                 f"the {family.name} model is no one-parameter exponential family; see TTest, "
                 "VarianceTest, UniformEndpointTest and likelihood_ratio_test"
+            )
+        if not family._has_sum_law:
+            raise ValueError(
+                f"sums of the {family.name} family have no closed-form law; if it has a density, "
+                "LocallyBestTest gives the same one-sided test by convolution or simulation"
             )
         null = np.asarray(family.check_parameter(self.null, "null"))
         low, high = family.mean_range
@@ -197,6 +206,14 @@ class ExponentialFamilyTest(MonotoneTest):
         law: SamplingLaw = self.family._sum_law(self.family.check_parameter(theta), self._n)
         return law
 
+    def pvalue(self, statistic: Data) -> Values:
+        total = checks.floats("statistic", statistic)
+        if self.family.discrete:
+            checks.require(
+                ~(np.floor(total) < total), "statistic", total, "a total is a whole number"
+            )
+        return super().pvalue(total)
+
     def log_likelihood_ratio(self, statistic: Data) -> Values:
         """The log of the highest likelihood over the highest that the null hypothesis allows."""
         mean, ends = checks.floats("statistic", statistic) / self._n, self._null_ends()
@@ -204,9 +221,9 @@ class ExponentialFamilyTest(MonotoneTest):
         high = np.inf if self.alternative == "less" else ends[-1]
         return self._n * self.family.kl_divergence(mean, np.clip(mean, low, high))
 
-    def __call__(self, x: Data, *, axis: int = -1) -> ExactTestResult:
+    def __call__(self, x: Data, *, axis: int = -1, nan_policy: str = "raise") -> ExactTestResult:
         """Test the observations. For a total that is already known, use `pvalue`."""
-        data = samples("x", x, axis)
+        data = samples("x", x, axis, nan_policy)
         self.family.check_sample(data.ravel())
         return self._for_data(data.shape[-1])._result(self.family.statistic(data).sum(axis=-1))
 
@@ -254,8 +271,8 @@ class UniformEndpointTest(SampleTest):
             return super()._pvalue(t, share)
         return np.where(t > self.null, 0, self._nulls[0].cdf(t + 0 * share))[()]
 
-    def __call__(self, x: Data, *, axis: int = -1) -> ExactTestResult:
+    def __call__(self, x: Data, *, axis: int = -1, nan_policy: str = "raise") -> ExactTestResult:
         """Test the observations."""
-        data = samples("x", x, axis)
+        data = samples("x", x, axis, nan_policy)
         Uniform().check_sample(data.ravel())
         return self._for_data(data.shape[-1])._result(data.max(axis=-1))
