@@ -88,7 +88,10 @@ def test_sizes_are_exact_and_the_default_is_unbiased(family, mean, law, alpha):
     assert (beside > alpha).all()
     interval = sorted([mean, 1.6 * mean])
     assert_allclose(design(interval).power(interval), alpha, rtol=1e-9)
-    assert design(interval, method="likelihood-ratio").size == pytest.approx(alpha)
+    # The likelihood ratio never rejects a mean inside the interval, however high the level.
+    laws, (low, high) = family.sum_law(interval, 12), np.multiply(12, interval)
+    outside = (laws.below(low) + laws.sf(high)).max()
+    assert design(interval, method="likelihood-ratio").size == pytest.approx(min(alpha, outside))
 
 
 def test_a_randomised_test(rng):

@@ -1,10 +1,17 @@
 """Sums of smoothing kernels. Masses of None are all 1, and no sum is divided by the bandwidth."""
 
 from libc.math cimport INFINITY, NAN, ceil, floor
+from libc.stdint cimport int64_t, uint64_t
+
+import numpy as np
 
 from estimand._core.vector cimport (
-    WIDTH, lane, load_or, splat, store_up_to, sum_lanes, vabs, vec, vexp, vmax, vmin,
+    WIDTH, as_bits, istore, lane, load_or, splat, store_up_to, sum_lanes, vabs, vec, vexp, vmax,
+    vmin,
 )
+
+cdef enum:
+    PLACE_BITS = 24
 
 
 cpdef enum Shape:
@@ -64,16 +71,48 @@ def bin_linearly(
 ):
     """Share each mass between the two nodes around (x - origin) * rate + offset, if both exist."""
     cdef Py_ssize_t i, node
-    cdef bint weighted = masses is not None
-    cdef double place, mass, last = out.shape[0] - 1
+    cdef double place, last = out.shape[0] - 1
+    if masses is None:
+        return count_linearly(x, origin, rate, offset, out)
     with nogil:
         for i in range(x.shape[0]):
             place = (x[i] - origin) * rate + offset
             if 0 <= place < last:
-                node, mass = <Py_ssize_t>place, masses[i] if weighted else 1
-                place = (place - node) * mass
-                out[node] += mass - place
+                node = <Py_ssize_t>place
+                place = (place - node) * masses[i]
+                out[node] += masses[i] - place
                 out[node + 1] += place
+
+
+cdef count_linearly(
+    const double[::1] x, double origin, double rate, double offset, double[::1] out
+):
+    """Equal masses take one addition each: a word holds a cell's count above the sum of the places
+    within it, which are rounded to PLACE_BITS bits."""
+    cdef Py_ssize_t first, start, i, stop, size = out.shape[0], n = x.shape[0]
+    cdef uint64_t[::1] cells = np.zeros(size + 1, dtype=np.uint64)
+    cdef uint64_t word, one = 1ULL << 44, within = (1ULL << PLACE_BITS) - 1
+    cdef uint64_t places[256]
+    cdef double moved, unit = within + 1
+    # The first and the last cell collect what lies outside. Adding 2^52 leaves a whole number.
+    cdef vec lowest = splat(2.0 ** 52), highest = splat(2.0 ** 52 + size * unit), place
+    rate, offset = rate * unit, (offset + 1) * unit
+    with nogil:
+        for 0 <= first < n by 1 << 19:
+            stop = min(first + (1 << 19), n)
+            for first <= start < stop by 256:
+                for 0 <= i < min(256, stop - start) by WIDTH:
+                    place = (load_or(&x[start + i], n - start - i, 0) - origin) * rate + offset
+                    place = vmin(vmax(place + lowest, lowest), highest)
+                    istore(places + i, as_bits(place) - as_bits(lowest))
+                for i in range(min(256, stop - start)):
+                    word = places[i]
+                    cells[word >> PLACE_BITS] += one | (word & within)
+            for i in range(1, size):
+                moved = <int64_t>(cells[i] & (one - 1)) / unit
+                out[i - 1] += <int64_t>(cells[i] >> 44) - moved
+                out[i] += moved
+                cells[i] = 0
 
 
 def copy_with_range(const double[::1] x, double[::1] out):

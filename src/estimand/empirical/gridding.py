@@ -89,8 +89,9 @@ class Gridder(NamedTuple):
         spectra = fft.rfft(rows)
         sums = np.maximum(fft.irfft(spectra[0] * spectra[1], length), 0)
         peak = sums.max()
+        # Binning also rounds each place by up to 2^-25 of a step.
+        error = (facts.curvature * step**2 + 4e-7 * step + 1e-13) * peak
         # The mass within one step of a kink went to at most three nodes.
-        error = (facts.curvature * step**2 + 1e-13) * peak
         error += facts.kinks * step / 2 * 3 * rows[0].max() if facts.kinks else 0
         places = (grid - grid[0]) * rate + margin
         nodes = places.astype(np.intp)

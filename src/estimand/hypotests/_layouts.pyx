@@ -37,3 +37,14 @@ def cell_moments(
             gap = (y[i] - work[cells[i], 2]) - work[cells[i], 0]
             add(squares, gap * gap)
     return squares[0] + squares[1]
+
+
+def first_rows(const Py_ssize_t[::1] codes, Py_ssize_t[::1] first):
+    """Replace each -1 in `first` by the first row that has its code, if one does."""
+    cdef Py_ssize_t i, missing = first.shape[0]
+    with nogil:
+        for i in range(codes.shape[0]):
+            if first[codes[i]] < 0:
+                first[codes[i]], missing = i, missing - 1
+                if not missing:
+                    break

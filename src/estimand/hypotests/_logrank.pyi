@@ -1,9 +1,10 @@
-from estimand._core.typing import Floats, Indices
+from estimand._core.typing import Array, Floats, Indices
 
 def accumulate(
     times: Floats,
-    codes: Indices,
+    codes: Array,
     counts: Floats | None,
+    sizes: Indices,
     risk_power: float,
     rho: float,
     gamma: float,

@@ -14,11 +14,10 @@ from estimand._core import checks
 from estimand._core.errors import warn
 from estimand._core.results import Table
 from estimand._core.typing import Array, Data, Floats, Values
-from estimand.empirical.curves import records
 from estimand.hypotests import _layouts
 from estimand.hypotests.cell_means import Cells, Solved, Term, within
 from estimand.hypotests.comparisons import ADJUSTMENTS, Comparisons
-from estimand.hypotests.grouping import coded, compacted
+from estimand.hypotests.grouping import grouped_records
 from estimand.hypotests.linear import FTest
 from estimand.regression import LinearTest
 
@@ -299,9 +298,9 @@ def anova(
     kind, named = checks.option("kind", kind, _KINDS), _named_factors(factors, data)
     if not named:
         raise ValueError("there are no factors")
-    labelled = {f"factor {k!r}": coded(f"factor {k!r}", v, len(y)) for k, v in named.items()}
-    arrays = records({"y": y} | {k: v[0] for k, v in labelled.items()}, None, nan_policy)[0]
-    codes, levels = zip(*(compacted(arrays[k], v[1]) for k, v in labelled.items()), strict=True)
+    labels = {f"factor {name!r}": column for name, column in named.items()}
+    arrays, _, coded = grouped_records({"y": y}, labels, None, nan_policy)
+    codes, levels = zip(*coded, strict=True)
     cells, pure = _summarised(arrays["y"], list(codes), tuple(map(len, levels)))
     if not np.isfinite(pure):
         checks.finite("y", np.nan_to_num(checks.floats("y", y), posinf=np.inf, neginf=-np.inf))

@@ -1,7 +1,6 @@
 """The log-rank test and its weighted forms."""
 
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 from scipy.special import chdtrc, ndtr
@@ -10,10 +9,9 @@ from estimand._core import checks, sorting, threads
 from estimand._core.errors import warn
 from estimand._core.results import TestResult
 from estimand._core.typing import Array, Data, Floats
-from estimand.empirical.curves import records
 from estimand.hypotests import _logrank
 from estimand.hypotests.batches import ALTERNATIVES
-from estimand.hypotests.grouping import coded, compacted
+from estimand.hypotests.grouping import grouped_records
 
 _RISK_POWERS = {"logrank": 0.0, "gehan": 1.0, "tarone-ware": 0.5}
 
@@ -112,12 +110,11 @@ def logrank(
     """
     threads.check_workers(workers)
     alternative = checks.option("alternative", alternative, ALTERNATIVES)
-    powers, n = _weighting(weights), len(time)
-    codes, labels = coded("group", group, n)
-    given = {"time": time, "event": event, "group": codes}
-    given["strata"] = None if strata is None else coded("strata", strata, n)[0]
-    arrays, counts = records(given, frequencies, nan_policy)
-    groups, labels = compacted(arrays["group"], labels)
+    powers, columns = _weighting(weights), {"group": group}
+    columns |= {} if strata is None else {"strata": strata}
+    given = {"time": time, "event": event}
+    arrays, counts, factors = grouped_records(given, columns, frequencies, nan_policy)
+    groups, labels = factors[0]
     if len(labels) < 2 or (len(labels) > 2 and alternative != "two-sided"):
         wanted = "at least" if alternative == "two-sided" else "exactly"
         raise ValueError(f"a {alternative} test needs {wanted} two groups, not {len(labels)}")
@@ -125,18 +122,16 @@ def logrank(
         raise ValueError(f"group has {len(labels)} labels, over the limit of 2000")
 
     times, order = sorting.sort_with_order(arrays["time"], workers)
-    edges = [0, len(times)]
+    sizes = np.array([len(times)])
     if strata is not None:
-        layers = arrays["strata"].astype(np.min_scalar_type(int(arrays["strata"].max())))
-        regroup = np.argsort(layers[order], kind="stable")
+        # NumPy sorts narrow integers in linear time.
+        layers = factors[1].codes.astype(np.min_scalar_type(len(factors[1].levels)))
+        regroup, sizes = np.argsort(layers[order], kind="stable"), np.bincount(factors[1].codes)
         times, order = times[regroup], order[regroup]
-        edges = np.unique([0, *np.cumsum(np.bincount(layers.astype(np.intp)))]).tolist()
-    groups = 2 * groups + (arrays["event"] if event is not None else 1)
+    codes = 2 * groups.astype(np.uint16) + arrays.get("event", np.uint16(1))
     totals, cov = np.zeros((3, len(labels))), np.zeros((len(labels), len(labels)))
-    for part in (slice(*ends) for ends in pairwise(edges)):
-        rows = order[part]
-        mass = None if counts is None else counts[rows]
-        _logrank.accumulate(times[part], groups[rows], mass, *powers, totals, cov)
+    mass = None if counts is None else counts[order]
+    _logrank.accumulate(times, codes.take(order), mass, sizes, *powers, totals, cov)
     cov += cov.T
     # Each row sums to zero, and a variance found that way cannot cancel.
     cov.flat[:: len(cov) + 1] = -cov.sum(axis=1)
