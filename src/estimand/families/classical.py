@@ -107,6 +107,14 @@ class Normal(Model):
     def _estimate(self, statistic: SufficientStatistic) -> Values:
         return statistic.value / [1, statistic.n]
 
+    def _fit_rows(self, x: Floats, location: Values = None) -> Values:
+        origin = x[:, :1] if location is None else location
+        gaps = x - origin
+        shift = gaps.mean(axis=1, keepdims=True) if location is None else 0
+        gaps -= shift
+        variance = np.vecdot(gaps, gaps)[:, None] / x.shape[1]
+        return np.stack(np.broadcast_arrays(origin + shift, variance))
+
     def _reduced_loglik(self, statistic: SufficientStatistic, theta: Values) -> Values:
         mean, variance = statistic.mle()
         return (
@@ -173,6 +181,9 @@ class Uniform(Model):
 
     def _estimate(self, statistic: SufficientStatistic) -> Values:
         return statistic.value[()]
+
+    def _fit_rows(self, x: Floats, location: Values = None) -> Values:
+        return x.max(axis=1, keepdims=True)
 
     def _reduced_loglik(self, statistic: SufficientStatistic, theta: Values) -> Values:
         return -statistic.n * np.log(theta) if theta >= statistic.value else -np.inf
@@ -242,6 +253,11 @@ class Laplace(Model):
         median = values[below.searchsorted(halves)].mean()
         spread = np.abs(values - median) @ counts / statistic.n
         return np.array([median, spread]) if self.scale is None else median
+
+    def _fit_rows(self, x: Floats, location: Values = None) -> Values:
+        centre = np.median(x, axis=1, keepdims=True) if location is None else location
+        spread = np.abs(x - centre).mean(axis=1, keepdims=True)
+        return np.stack(np.broadcast_arrays(centre, spread)) if self.scale is None else centre
 
 
 @dataclass(frozen=True)

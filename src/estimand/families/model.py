@@ -255,6 +255,11 @@ class Model(ABC):
         """The closed-form maximum-likelihood estimate. Weights count repeats."""
         return self.sufficient_statistic(x, weights, nan_policy=nan_policy).mle()
 
+    def _fit_rows(self, x: Floats, location: Values = None) -> Values:
+        """The closed-form estimate from each row of x, perhaps about a known `location`,
+        as a theta with which `_logpdf` and `_cdf` broadcast over the rows; None without one."""
+        return None
+
     def _reduce(self, x: Floats, weights: Floats | None) -> SufficientStatistic:
         n = float(len(x) if weights is None else weights.sum())
         return SufficientStatistic(self, n, np.asarray(self._statistic(x, weights)))
