@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     )
     from estimand.bayes import glm_posterior
     from estimand.bounds import finite_sample_interval, weighted_chi2
-    from estimand.empirical import ecdf, order_statistics, quantile, rankdata
+    from estimand.empirical import ecdf, kaplan_meier, order_statistics, quantile, rankdata
     from estimand.estimation import gaussian_mixture
     from estimand.hypotests import (
         cramervonmises,
@@ -65,6 +65,7 @@ __all__ = [
     "glm_posterior",
     "hypotests",
     "jackknife",
+    "kaplan_meier",
     "kruskal",
     "ks_1samp",
     "ks_2samp",
@@ -99,7 +100,7 @@ __all__ = [
 # Subjects load on first use, so that a quantile does not wait for SciPy to import.
 _SUBJECTS = {
     "bayes": ["glm_posterior"],
-    "empirical": ["ecdf", "order_statistics", "quantile", "rankdata"],
+    "empirical": ["ecdf", "kaplan_meier", "order_statistics", "quantile", "rankdata"],
     "bounds": ["finite_sample_interval", "weighted_chi2"],
     "estimation": ["gaussian_mixture"],
     "families": [],

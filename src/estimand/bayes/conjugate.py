@@ -89,7 +89,9 @@ class Conjugate(ScalarPosterior):
         checks.weights("n", counts)
         checks.require((counts > 0) | (values == 0), "x", values, "its n is 0")
         if self._whole:
-            checks.require((values >= 0) & (values == np.floor(values)), "x", values, "it must be a count")
+            checks.require(
+                (values >= 0) & (values == np.floor(values)), "x", values, "it must be a count"
+            )
         changes, evidence = self._absorb(values, counts, n is not None)
         return replace(self, **changes, log_evidence=self.log_evidence + evidence)
 

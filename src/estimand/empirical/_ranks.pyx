@@ -102,7 +102,9 @@ def rank_short(const double[:, ::1] rows, int method, const double[::1] scores, 
     cdef double ordered[SHORT]
     cdef Py_ssize_t order[SHORT]
     cdef Py_ssize_t row, n = rows.shape[1]
-    cdef const double* table = NULL if scores is None else &scores[0]
+    cdef const double* table = NULL
+    if scores is not None:
+        table = &scores[0]
     cdef bint complete
     with nogil:
         complete = not holds_nan(&rows[0, 0], rows.shape[0] * n)
@@ -118,7 +120,9 @@ def rank_sorted(
 ):
     """Write the ranks in the original order; or `scores`, if given, averaged over tied runs."""
     cdef Py_ssize_t row
-    cdef const double* table = NULL if scores is None else &scores[0]
+    cdef const double* table = NULL
+    if scores is not None:
+        table = &scores[0]
     with nogil:
         for row in range(ordered.shape[0]):
             assign(&ordered[row, 0], &order[row, 0], ordered.shape[1], method, table, &out[row, 0])

@@ -172,7 +172,9 @@ def probability_integral_transform(x: Data, cdf: Function | Any, *, rng: Seed = 
     points, function = checks.floats("x", x), getattr(cdf, "cdf", cdf)
     checks.no_nan("x", points)
     # SciPy's discrete laws shift and round their argument, which can swallow a single last bit.
-    integers = hasattr(cdf, "pmf") and (points == np.floor(points)).all() and bool(np.any(cdf.pmf(points)))
+    integers = (
+        hasattr(cdf, "pmf") and (points == np.floor(points)).all() and bool(np.any(cdf.pmf(points)))
+    )
     upper = _evaluate("cdf", function, points)
     lower = _evaluate("cdf", function, points - 1 if integers else np.nextafter(points, -np.inf))
     jumps = np.where(upper - lower > 1e-12 * upper, upper - lower, 0)
