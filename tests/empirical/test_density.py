@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
+from estimand import empirical
 from estimand.empirical import kernel_density, quantile_estimate
 
 D = [1, 2, 4, 7, 11]
@@ -36,3 +37,14 @@ def test_quantile_estimate():
     z = stats.norm.ppf((np.arange(10**5) + 0.5) / 10**5)
     assert quantile_estimate(z).se ** 2 == pytest.approx(np.pi / 2e5, rel=0.01)
     assert quantile_estimate(D, 0.9).confidence_interval == (4, np.inf)
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+@pytest.mark.parametrize("weights", [None, [1, 2, 1, 3, 1, 1]])
+def test_the_default_bandwidth_in_extreme_units(scale, weights):
+    x = np.array([1.0, 1, 2, 9, 10, 10])
+    plain, scaled = (empirical.kernel_density(v, weights=weights) for v in (x, x * scale))
+    assert_allclose(scaled.bandwidth / scale, plain.bandwidth, rtol=1e-12)
+    assert_allclose(scaled.grid(9).density * scale, plain.grid(9).density, rtol=1e-9)
+    errors = [empirical.quantile_estimate(v).se for v in (x, x * scale)]
+    assert_allclose(errors[1] / scale, errors[0], rtol=1e-12)

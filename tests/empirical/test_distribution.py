@@ -90,3 +90,15 @@ def test_any_container(hold):
 def test_bad_input(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("rare", [0, 0.3])
+def test_heavy_ties_are_counted(rare, rng):
+    """With many rare values the table overflows, and the sample is sorted after all."""
+    x = np.where(
+        rng.random(70_000) < rare, rng.normal(size=70_000), rng.normal(size=70_000).round()
+    )
+    F, (points, counts) = es.ecdf(x), np.unique(x, return_counts=True)
+    assert_array_equal(F.points, points)
+    assert_array_equal(F.probabilities, counts.cumsum() / len(x))
+    assert_array_equal(F.quantile(np.arange(1, 8) / 7), np.sort(x)[9999::10_000])

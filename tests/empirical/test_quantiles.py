@@ -234,3 +234,38 @@ def test_bad_values(call, message):
 def test_things_that_are_not_real_numbers(x):
     with pytest.raises(TypeError, match="a must hold real numbers"):
         es.quantile(x, 0.5)
+
+
+@every_shape
+@pytest.mark.parametrize("n", [1, 33, 700, 40_000])
+def test_one_quantile_takes_a_short_cut_to_the_same_value(make, n, rng):
+    x = make(rng, n)
+    ordered = np.sort(x)
+    for q in (0.0, 0.003, 0.5, 0.9, 1.0):
+        assert es.quantile(x, q, method="lower") == ordered[int(q * (n - 1) + 1e-9)]
+        assert_array_equal(es.quantile(x, q), es.quantile(ordered, [q])[0])
+    x[n // 3] = np.nan
+    assert np.isnan(es.quantile(x, 0.5))
+
+
+@every_shape
+def test_long_weighted_samples_match_their_repeats(make, rng):
+    x, counts = make(rng, 20_000), rng.integers(0, 4, 20_000)
+    repeated = np.sort(np.repeat(x, counts))
+    ranks = np.append([1, 2, len(repeated)], rng.integers(1, len(repeated), 20))
+    q = ranks / len(repeated)
+    found = es.quantile(x, np.append(q, 0), weights=counts / 10, method="inverted_cdf")
+    assert_array_equal(found, repeated[np.append(ranks - 1, 0)])
+    assert_array_equal(es.quantile(x, q, frequencies=counts), es.quantile(repeated, q))
+    hidden = np.ma.masked_array(x, counts == 0)
+    assert_array_equal(es.order_statistics(hidden, [1, 777]), np.sort(x[counts > 0])[[0, 776]])
+
+
+@pytest.mark.parametrize("hold", [list, lambda v: pd.Series(v, dtype="Int64"), pl.Series, pa.array])
+def test_huge_integers_stay_exact_beside_nulls(hold):
+    base, omit = 2**60, {"nan_policy": "omit"}
+    x = hold([base + 3, None, base + 1, base + 2])
+    assert es.order_statistics(x, [1, 2, 3], **omit).tolist() == [base + 1, base + 2, base + 3]
+    assert es.ecdf(x, **omit)(base + 1) == 1 / 3
+    assert_array_equal(es.rankdata(x, **omit), [3, np.nan, 1, 2])
+    assert es.mannwhitneyu(x, [base], **omit).statistic == 3

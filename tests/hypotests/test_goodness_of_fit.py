@@ -15,6 +15,7 @@ from estimand.hypotests import (
     moment_test,
     smooth_test,
 )
+from estimand.hypotests.row_fits import fit_rows
 
 from support import every_holder, quietly, reference
 
@@ -210,3 +211,17 @@ def test_any_container(hold):
 def test_data_outside_the_fitted_support():
     with pytest.raises(ValueError, match="support"):
         goodness_of_fit(ScipyModel(stats.expon, loc=3), [1, 2, 4, 7, 11])
+
+
+@pytest.mark.parametrize(
+    ("law", "fixed", "theta"),
+    [(stats.logistic, {}, [5e6, 2]), (stats.gamma, {"loc": 0}, [0.7, 1e-8])],
+)
+def test_samples_fitted_together_get_their_own_maxima(law, fixed, theta, rng):
+    model, theta = es.families.ScipyModel(law, **fixed), np.array(theta, dtype=float)
+    rows = model.sample(theta, (40, 25), rng)
+    basis = np.linalg.inv(np.linalg.cholesky(model.fisher_information(theta)))
+    found = fit_rows(model, rows, theta, basis)
+    shift = 0 if fixed else theta[0]
+    alone = np.array([law.fit(x - shift, **{f"f{k}": v for k, v in fixed.items()}) for x in rows])
+    assert_allclose((found - [shift, 0] - alone[:, [0, -1]]) @ np.linalg.inv(basis), 0, atol=1e-4)

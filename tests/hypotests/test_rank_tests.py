@@ -177,3 +177,20 @@ def test_permutation_methods(test, options, rng):
             found.pvalue, test(x[:n], y[:n], method="exact", **options).pvalue, atol=atol
         )
         assert (found.method == name).all()
+
+
+@pytest.mark.parametrize("alternative", ["two-sided", "less", "greater"])
+@pytest.mark.parametrize("n", [3, 32, 36])
+def test_signed_ranks_with_their_own_ties_in_each_row(alternative, n, rng):
+    gaps = rng.integers(-6, 7, (30, n)) + rng.integers(-6, 7, (30, 1))
+    gaps[0], gaps[1] = 1, (-1) ** np.arange(n)
+    gaps[4:7] = gaps[3]
+    found = es.wilcoxon(gaps, alternative=alternative, axis=1).pvalue
+    for row, pvalue in zip(gaps, found, strict=True):
+        signs, law = row[row != 0], np.ones(1)
+        doubled = (2 * stats.rankdata(abs(signs))).astype(int)
+        for rank in doubled:
+            law = (np.pad(law, (0, rank)) + np.pad(law, (rank, 0))) / 2
+        plus = doubled[signs > 0].sum()
+        tails = {"less": law[: plus + 1].sum(), "greater": law[plus:].sum()}
+        assert pvalue == tails.get(alternative, min(2 * min(tails.values()), 1))

@@ -11,7 +11,6 @@ from estimand._core.vector cimport (
 )
 
 cdef enum:
-    HALF = 8192  # buckets on each side of the centre
     BLOCK = 256
     LOCKSTEP = 32
     GROUP = 256
@@ -32,9 +31,10 @@ cdef class Buckets:
 
     cdef double centre, spread, limit
     cdef int shift
+    cdef uint64_t half
     cdef readonly Py_ssize_t size
 
-    def __init__(self, const double[::1] sorted_sample):
+    def __init__(self, const double[::1] sorted_sample, Py_ssize_t size=16384):
         cdef Py_ssize_t n = sorted_sample.shape[0], middle = n // 2, step = n // 8
         cdef double big = DBL_MAX / 8
         self.centre = min(max(sorted_sample[middle], -big), big)
@@ -48,10 +48,10 @@ cdef class Buckets:
         self.limit = 2 * self.spread + min(
             big, max(sorted_sample[n - 1] - self.centre, self.centre - sorted_sample[0])
         )
-        self.shift = 0
-        while (bits_of(self.limit) - bits_of(self.spread)) >> self.shift >= HALF:
+        self.shift, self.half = 0, max(size // 2, 2)
+        while (bits_of(self.limit) - bits_of(self.spread)) >> self.shift >= self.half:
             self.shift += 1
-        self.size = 2 * HALF
+        self.size = 2 * self.half
 
     cdef Py_ssize_t assign(self, const double* x, Py_ssize_t n, uint64_t* out) noexcept nogil:
         """Write the buckets of up to BLOCK values, and return how many of these are NaN."""
@@ -59,13 +59,14 @@ cdef class Buckets:
         cdef ivec steps, valid = isplat(0)
         cdef double centre = self.centre, spread = self.spread, limit = self.limit
         cdef int shift = self.shift
+        cdef uint64_t half = self.half
         cdef Py_ssize_t i
         for 0 <= i < n by WIDTH:
             prefetch(x + i + 2 * BLOCK)
             v = load_or(x + i, n - i, 0) - centre
             valid = tally(valid, equal(v, v))
             steps = (as_bits(vmin(vabs(v) + spread, splat(limit))) - bits_of(spread)) >> shift
-            v = where(less(v, splat(0)), from_bits((HALF - 1) - steps), from_bits(HALF + steps))
+            v = where(less(v, splat(0)), from_bits((half - 1) - steps), from_bits(half + steps))
             istore(out + i, as_bits(v))
         return padded(n) - isum_lanes(valid)
 
@@ -90,6 +91,36 @@ cdef class Buckets:
                 for i in range(length):
                     counts[homes[i]] += 1
         return missing > 0
+
+    def weigh(self, const double[::1] x, const double[::1] mass, double[:, ::1] out):
+        """Add to each bucket's row: its mass, what rounding took from that, and note a member."""
+        cdef uint64_t homes[BLOCK]
+        cdef Py_ssize_t i, start, length, n = x.shape[0]
+        cdef double term, total, taken
+        cdef double* row
+        with nogil:
+            for 0 <= start < n by BLOCK:
+                length = min(<Py_ssize_t>BLOCK, n - start)
+                self.assign(&x[start], length, homes)
+                for i in range(length):
+                    row, term = &out[homes[i], 0], mass[start + i]
+                    total = row[0] + term
+                    taken = total - row[0]
+                    row[1] += (row[0] - (total - taken)) + (term - taken)
+                    row[0], row[2] = total, x[start + i]
+
+    def find(self, const double[::1] x, const uint8_t[::1] wanted, Py_ssize_t[::1] out):
+        """Write the places of the members of wanted buckets, and return their number."""
+        cdef uint64_t homes[BLOCK]
+        cdef Py_ssize_t i, start, length, n = x.shape[0], kept = 0
+        with nogil:
+            for 0 <= start < n by BLOCK:
+                length = min(<Py_ssize_t>BLOCK, n - start)
+                self.assign(&x[start], length, homes)
+                for i in range(length):
+                    out[kept] = start + i
+                    kept += wanted[homes[i]]
+        return kept
 
     def collect(
         self, const double[::1] x, const uint8_t[::1] wanted, const double[::1] skip,
@@ -130,6 +161,28 @@ cdef class Buckets:
                     cursors[part] = place + 1
                     out[place] = x[start + i]
                     prefetch(&out[place] + 16)
+
+
+def count_distinct(const double[::1] x, uint64_t[:, ::1] table, int bits):
+    """Count into a zeroed hash table of 2^bits rows, each the bits of a value and its count.
+
+    Return False once it is half full, or collisions cost too much.
+    """
+    cdef Py_ssize_t i, n = x.shape[0], room = 1 << (bits - 1), probes = 2 * n
+    cdef uint64_t key, slot, last = (1ULL << bits) - 1
+    with nogil:
+        for i in range(n):
+            key = bits_of(x[i] + 0.0)  # -0 becomes +0
+            slot = ((key ^ (key >> 32)) * 0x9E3779B97F4A7C15ULL) >> (64 - bits)
+            if table[slot, 0] != key or table[slot, 1] == 0:
+                while table[slot, 1] and table[slot, 0] != key:
+                    slot, probes = (slot + 1) & last, probes - 1
+                room -= table[slot, 1] == 0
+                table[slot, 0] = key
+                if room < 0 or probes < 0:
+                    break
+            table[slot, 1] += 1
+    return room >= 0 and probes >= 0
 
 
 def is_sorted(const double[::1] x):

@@ -74,6 +74,33 @@ def sort(x: Array, workers: int | None) -> Floats:
     return out
 
 
+def few_distinct(x: Array, workers: int | None) -> tuple[Floats, Floats] | None:
+    """The distinct values of a long vector without NaN, in order, and their counts.
+
+    None unless ties are so many that counting beats sorting.
+    """
+    if len(x) < 1 << 16:
+        return None
+    sample = sorted_subsample(x, min(len(x) >> 8, 4096))
+    seen = np.count_nonzero(sample[1:] != sample[:-1]) + 1
+    if 2 * seen > len(sample):
+        return None
+    # A long tail of rare values can hold many more than the sample shows.
+    bits = int(64 * seen).bit_length()
+
+    def task(chunk: slice) -> Array | None:
+        table = np.zeros((1 << bits, 2), dtype=np.uint64)
+        fits = _buckets.count_distinct(contiguous(x[chunk]), table, bits)
+        return table[np.flatnonzero(table[:, 1])] if fits else None
+
+    tables = threads.run(task, threads.split(len(x), 8 * CHUNK), workers)
+    if any(table is None for table in tables):
+        return None
+    keys, counts = np.concatenate([table for table in tables if table is not None]).T
+    values, index = np.unique(keys.view(np.float64), return_inverse=True)
+    return values, np.asarray(np.bincount(index, counts), dtype=float)
+
+
 def sort_rows(rows: Array, workers: int | None) -> Floats:
     """A float64 copy with each row sorted, and NaN last."""
     if rows.size < _LONG:

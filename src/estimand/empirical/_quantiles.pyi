@@ -11,6 +11,7 @@ def interpolate(low: Floats, high: Floats, fractions: Floats, out: Floats) -> No
 def tally_bracket(
     x: Floats, low: float, high: float, inside: Floats
 ) -> tuple[int, int, int, int, int]: ...
+def of_vector(x: Floats, q: float, method: int) -> float: ...
 def of_rows(
     rows: Floats,
     q: Floats,

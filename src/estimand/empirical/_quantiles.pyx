@@ -7,6 +7,7 @@ statistical packages", and NumPy's four older ones.
 from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, NAN, ceil, fabs, floor, isfinite, rint, sqrt
 from libc.stdint cimport uint64_t
+from libc.stdlib cimport free, malloc
 
 from estimand._core.random cimport mix
 from estimand._core.vector cimport (
@@ -29,6 +30,7 @@ cdef enum:
 cdef enum:
     FEW = 32  # values that are ranked directly
     STAGE = 1024
+    SAMPLE = 1024
 
 
 cdef struct Position:
@@ -181,32 +183,76 @@ cdef Py_ssize_t sort_few(const double* x, Py_ssize_t n, double* out) noexcept no
     return valid
 
 
-cdef void select(
+cdef Py_ssize_t count_valid(const double* x, Py_ssize_t n) noexcept nogil:
+    cdef ivec valid = isplat(0)
+    cdef vec v
+    cdef Py_ssize_t i
+    for 0 <= i < n by WIDTH:
+        v = load_or(x + i, n - i, NAN)
+        valid = tally(valid, equal(v, v))
+    return isum_lanes(valid)
+
+
+cdef inline double pick(const double* x, Py_ssize_t n, Py_ssize_t i) noexcept nogil:
+    """The i-th of a fixed pseudo-random sequence of the values."""
+    return x[<Py_ssize_t>((mix(<uint64_t>(n * FEW + i)) >> 12) * (n / 2.0**52))]
+
+
+cdef void rough_bounds(const double* x, Py_ssize_t n, double share, double* ends) noexcept nogil:
+    """Two values that probably enclose a quantile."""
+    cdef double sample[FEW]
+    cdef double ordered[FEW]
+    cdef Py_ssize_t i, size = 8 if n < 128 else 16 if n < 512 else FEW
+    for i in range(size):
+        sample[i] = pick(x, n, i)
+    size = sort_few(sample, size, ordered)
+    cdef double centre = size * share, margin = 0.5 * sqrt(size)
+    ends[0] = ordered[<Py_ssize_t>(centre - margin)] if centre > margin else -INFINITY
+    ends[1] = ordered[<Py_ssize_t>(centre + margin)] if centre + margin < size else INFINITY
+
+
+cdef void close_bounds(const double* x, Py_ssize_t n, double share, double* ends) noexcept nogil:
+    """The same from a larger sample, for which a long pass pays."""
+    cdef double sample[SAMPLE]
+    cdef double work[2 * (SAMPLE + WIDTH)]
+    cdef Py_ssize_t i, size = min(n // 64, <Py_ssize_t>SAMPLE)
+    for i in range(size):
+        sample[i] = pick(x, n, i)
+    cdef Py_ssize_t valid = count_valid(sample, size)
+    cdef double centre = valid * share, margin = 2.2 * sqrt(centre * (1 - share)) + 2
+    ends[0], ends[1] = -INFINITY, INFINITY
+    if centre > margin:
+        select(sample, size, valid, <Py_ssize_t>(centre - margin), 1, work, size + WIDTH, ends)
+    if centre + margin < valid:
+        select(sample, size, valid, <Py_ssize_t>(centre + margin), 1, work, size + WIDTH, ends + 1)
+
+
+cdef bint select(
     const double* x, Py_ssize_t n, Py_ssize_t valid, Py_ssize_t rank, Py_ssize_t count,
     double* work, Py_ssize_t half, double* out,
 ) noexcept nogil:
     """Find `count` (1 or 2) consecutive order statistics of the `valid` values that are not NaN.
 
     This is Floyd and Rivest's method: bracket the rank from a sample, keep what is inside, repeat.
-    `work` has two halves of `half` >= n + WIDTH places, which take turns.
+    `work` has two halves of `half` >= n + WIDTH places, which take turns. Return False if `valid`
+    proves wrong.
     """
-    cdef double sample[FEW]
     cdef double ordered[FEW]
-    cdef double low, high, centre, margin
+    cdef double ends[2]
+    cdef double low, high
     cdef double* inside = work
-    cdef Py_ssize_t i, size, last
+    cdef Py_ssize_t i, last
     cdef Tally t
     while n > FEW:
-        size = 8 if n < 128 else 16 if n < 1024 else FEW
-        for i in range(size):
-            sample[i] = x[<Py_ssize_t>((mix(<uint64_t>(n * FEW + i)) >> 12) * (n / 2.0**52))]
-        size = sort_few(sample, size, ordered)
-        centre = size * (rank + 0.5) / valid
-        margin = 0.5 * sqrt(size)
-        low = ordered[<Py_ssize_t>(centre - margin)] if centre > margin else -INFINITY
-        high = ordered[<Py_ssize_t>(centre + margin)] if centre + margin < size else INFINITY
+        if n < 16 * SAMPLE:
+            rough_bounds(x, n, (rank + 0.5) / valid, ends)
+        else:
+            close_bounds(x, n, (rank + 0.5) / valid, ends)
+        low, high = ends[0], ends[1]
         while True:
             t = bracket(x, n, low, high, inside, n)
+            if t.valid != valid:
+                return False
             if rank < t.below:
                 low, high = -INFINITY, low
             elif rank + count > t.through_high:
@@ -225,22 +271,30 @@ cdef void select(
             if count and rank < t.through_low:
                 count, out[0] = 0, low
         if not count:
-            return
+            return True
         x, n, valid, rank = inside, t.inside, t.inside, rank - t.through_low
         inside = work + half if inside == work else work
-    sort_few(x, n, ordered)
+    if sort_few(x, n, ordered) != valid:
+        return False
     for i in range(count):
         out[i] = ordered[rank + i]
+    return True
 
 
-cdef Py_ssize_t count_valid(const double* x, Py_ssize_t n) noexcept nogil:
-    cdef ivec valid = isplat(0)
-    cdef vec v
-    cdef Py_ssize_t i
-    for 0 <= i < n by WIDTH:
-        v = load_or(x + i, n - i, NAN)
-        valid = tally(valid, equal(v, v))
-    return isum_lanes(valid)
+def of_vector(const double[::1] x, double q, int method):
+    """One quantile of at least one value; NaN if there is a NaN."""
+    cdef Py_ssize_t n = x.shape[0]
+    cdef Position at = locate(n, q, method, 0)
+    cdef double pair[2]
+    cdef double* work = <double*>malloc(2 * (n + WIDTH) * sizeof(double))
+    cdef bint complete
+    if work == NULL:
+        raise MemoryError
+    pair[1] = 0
+    with nogil:
+        complete = select(&x[0], n, n, at.rank, 1 + (at.fraction > 0), work, n + WIDTH, pair)
+        free(work)
+    return blend(pair[0], pair[1], at.fraction) if complete else NAN
 
 
 def of_rows(

@@ -88,6 +88,11 @@ class SurvivalCurve:
         Its value from each of `times` on.
     n : int
         The number of observations.
+
+    Examples
+    --------
+    >>> es.kaplan_meier([1, 2, 4, 7]).cdf([0, 3])
+    array([0. , 0.5])
     """
 
     times: Floats

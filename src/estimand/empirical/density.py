@@ -35,12 +35,21 @@ def rule_of_thumb(rows: Floats) -> Floats:
     """Silverman's bandwidth for each row."""
     n, (low, high) = rows.shape[1], quantile(rows, [0.25, 0.75], axis=1)
     # A quartile is within two standard deviations of the mean, so these sums barely cancel.
-    sums = np.zeros((2, len(rows)))
+    with np.errstate(over="ignore", invalid="ignore"):
+        sd = _deviation(rows, low)
+        if not (safe := (sd > 1e-140) & (sd < 1e140)).all():
+            unit = np.ldexp(1.0, np.frexp(np.abs(rows).max(axis=1))[1] - 1)
+            sd = np.where(safe, sd, _deviation(rows / unit[:, None], low / unit) * unit)
+        return np.asarray(_silverman(sd, high - low, n))
+
+
+def _deviation(rows: Floats, origins: Floats) -> Floats:
+    n, total, squares = rows.shape[1], np.zeros(len(rows)), np.zeros(len(rows))
     for part in threads.split(n, 1 << 15):
-        gaps = rows[:, part] - low[:, None]
-        sums += gaps.sum(axis=1), np.einsum("ij,ij->i", gaps, gaps)
-    sd = np.sqrt((sums[1] - sums[0] ** 2 / n) / max(n - 1, 1))
-    return np.asarray(_silverman(sd, high - low, n))
+        gaps = rows[:, part] - origins[:, None]
+        total += gaps.sum(axis=1)
+        squares += np.einsum("ij,ij->i", gaps, gaps)
+    return np.asarray(np.sqrt((squares - total * (total / n)) / max(n - 1, 1)))
 
 
 def density_at(rows: Floats, points: Floats, bandwidths: Floats) -> Floats:
@@ -56,6 +65,11 @@ class KernelDensity:
     Attributes
     ----------
     bandwidth : float
+
+    Examples
+    --------
+    >>> es.empirical.kernel_density([0, 10], 1).modes().round(3) + 0
+    array([ 0., 10.])
     """
 
     bandwidth: float
@@ -225,8 +239,9 @@ def kernel_density(
         width = rule_of_thumb(points[None])[0]
     else:
         low, high = quantile(points, [0.25, 0.75], method="inverted_cdf", weights=masses)
-        n, gaps = 1 / (masses @ masses), points - low
-        sd = math.sqrt((gaps - gaps @ masses) ** 2 @ masses * n / max(n - 1, 1))
+        unit = max(-ends[0], ends[1]) or 1
+        n, gaps = 1 / (masses @ masses), (points - low) / unit
+        sd = unit * math.sqrt((gaps - gaps @ masses) ** 2 @ masses * n / max(n - 1, 1))
         width = _silverman(sd, high - low, n)
     if not 0 < width < np.inf:
         raise ValueError(f"bandwidth must be finite and > 0, not {width}; constant data need one")
@@ -237,7 +252,13 @@ def kernel_density(
 
 
 class QuantileEstimate(NamedTuple):
-    """A sample quantile, its standard error, and an interval between two order statistics."""
+    """A sample quantile, its standard error, and an interval between two order statistics.
+
+    Examples
+    --------
+    >>> es.empirical.quantile_estimate(np.arange(1, 21)).ranks
+    (6, 15)
+    """
 
     quantile: float
     se: float

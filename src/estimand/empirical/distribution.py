@@ -10,6 +10,7 @@ from estimand._core import checks, sorting, threads
 from estimand._core.results import Interval
 from estimand._core.typing import Array, Data, Floats, Values
 from estimand.empirical import crossing, weighting
+from estimand.empirical.integers import exceeds_floats, with_exact_integers
 from estimand.empirical.levels import Levels
 
 
@@ -28,6 +29,11 @@ class ECDF:
     ----------
     n : int or None
         The number of observations; None under `weights`, which do not give one.
+
+    Examples
+    --------
+    >>> es.ecdf([3, 1, 2, 2]).probabilities
+    array([0.25, 0.75, 1.  ])
     """
 
     n: int | None
@@ -164,6 +170,7 @@ def ecdf(
     threads.check_workers(workers)
     nan_policy = checks.option("nan_policy", nan_policy, ("raise", "omit"))
     name, given = weighting.chosen(weights, frequencies)
+    sample = with_exact_integers(sample, nan_policy)
     x = checks.vector("sample", checks.reals("sample", sample))
     mask = checks.mask_of(sample)
     keep, mass = checks.rows_with_weight("sample", x, mask, name, given, nan_policy)
@@ -173,7 +180,9 @@ def ecdf(
         raise ValueError("sample has no observations" + ("" if given is None else f" with {name}"))
 
     if mass is None:
-        exact = weighting.exceeds_floats(x.dtype, x)
+        exact = exceeds_floats(x.dtype, x)
+        if not exact and (tied := sorting.few_distinct(x, workers)) is not None:
+            return ECDF(len(x), tied[0], np.cumsum(tied[1]), workers)
         return ECDF(len(x), np.sort(x) if exact else sorting.sort(x, workers), None, workers)
     counts = name == "frequencies"
     ordered, cumulative = weighting.sort_and_accumulate(x[None], mass[None], counts, workers)

@@ -39,7 +39,13 @@ KERNELS = {
 
 
 class GriddedDensity(NamedTuple):
-    """A density at evenly spaced points. No value is further than `error` from the exact sum."""
+    """A density at evenly spaced points. No value is further than `error` from the exact sum.
+
+    Examples
+    --------
+    >>> es.empirical.kernel_density([1, 2, 4], 1).grid(3, (0, 5)).points
+    array([0. , 2.5, 5. ])
+    """
 
     points: Floats
     density: Floats

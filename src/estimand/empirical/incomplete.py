@@ -8,7 +8,7 @@ import numpy as np
 
 from estimand._core import checks
 from estimand._core.errors import ConvergenceError
-from estimand._core.results import Interval
+from estimand._core.results import Interval, Table, Tabular
 from estimand._core.typing import Data, Floats, Indices, Values
 from estimand.empirical._masses import Runs
 from estimand.empirical.curves import SurvivalCurve, records, tail_sums
@@ -53,7 +53,7 @@ class _Problem(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Turnbull(SurvivalCurve):
+class Turnbull(SurvivalCurve, Tabular):
     """The estimate from interval-censored data, made by `turnbull`. Call it to evaluate it.
 
     The data do not say where within one of `intervals` its mass lies. The curve and its quantiles
@@ -67,6 +67,14 @@ class Turnbull(SurvivalCurve):
         The right ends, the estimate from each on, and the mass of each interval.
     loglik : float
     n : int
+
+    Examples
+    --------
+    >>> es.empirical.turnbull([0, 0, 1, 0], [1, 1, 2, 2]).summary()
+    Turnbull's estimate
+               mass  survival
+    (0, 1]  0.66667   0.33333
+    (1, 2]  0.33333         0
     """
 
     intervals: Interval
@@ -83,6 +91,12 @@ class Turnbull(SurvivalCurve):
         earliest = np.where(left < right, np.nextafter(left, np.inf), left)
         lowest = np.append(1, self.survival)[np.searchsorted(earliest, queries, side="right")]
         return Interval(np.where(np.isnan(queries), np.nan, lowest)[()], self(queries))
+
+    def summary(self) -> Table:
+        """The mass of each interval, and the survival beyond it."""
+        ends = zip(*self.intervals, strict=True)
+        rows = [f"({a:.8g}, {b:.8g}]" if a < b else f"{a:.8g}" for a, b in ends]
+        return Table("Turnbull's estimate", rows, {"mass": self.masses, "survival": self.survival})
 
 
 def turnbull(
@@ -152,6 +166,11 @@ class LengthBiased(SurvivalCurve):
         The law's mean and its large-sample standard error. Under censoring that is NaN; see
         `resampling.bootstrap_band`.
     n : int
+
+    Examples
+    --------
+    >>> es.empirical.length_biased([1, 3]).masses
+    array([0.75, 0.25])
     """
 
     mean: float

@@ -8,9 +8,9 @@ from estimand._core import checks
 from estimand._core.typing import Array, Data, Floats, Indices
 from estimand.empirical import _quantiles
 
-_METHOD_CODES = {name: code for code, name in enumerate(_quantiles.METHODS)}
+METHOD_CODES = {name: code for code, name in enumerate(_quantiles.METHODS)}
 _SELECTING = {
-    _METHOD_CODES[name]
+    METHOD_CODES[name]
     for name in ("inverted_cdf", "closest_observation", "lower", "higher", "nearest")
 } | {_quantiles.RANKS}
 
@@ -24,7 +24,7 @@ class Levels(NamedTuple):
 
     @classmethod
     def checked(cls, name: str, q: Data, method: str) -> Self:
-        code = _METHOD_CODES[checks.option("method", method, _METHOD_CODES)]
+        code = METHOD_CODES[checks.option("method", method, METHOD_CODES)]
         if type(q) is float and 0 <= q <= 1:
             return cls(np.array([q]), (), code, 0.0)
         given = checks.reals(name, q)

@@ -23,6 +23,11 @@ class Grenander:
         The density on each ``(knots[j], knots[j + 1]]``.
     probabilities : ndarray
         The distribution function at `knots`, where it meets the ECDF.
+
+    Examples
+    --------
+    >>> es.empirical.grenander([1, 3, 4, 8]).cdf([1, 6])
+    array([0.25 , 0.875])
     """
 
     knots: Floats

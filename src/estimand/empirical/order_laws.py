@@ -216,7 +216,7 @@ class JointOrderLaw:
         logs = math.lgamma(self.n + 1) - special.gammaln(between + 1).sum()
         logs = logs + special.xlogy(between, masses).sum(axis=-1)
         density = np.exp(logs + self._parent.log_density(points).sum(axis=-1))
-        return np.where((np.diff(points) < 0).any(axis=-1), 0, density)[()]
+        return np.where((points[..., 1:] < points[..., :-1]).any(axis=-1), 0, density)[()]
 
     def cdf(self, x: Data) -> Values:
         """The probability that each is at most its value along the last axis of `x`."""

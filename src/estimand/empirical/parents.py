@@ -30,7 +30,7 @@ class Parent:
 
     def log_density(self, x: Floats) -> Floats:
         values = self.law.log_density(x.ravel()).reshape(x.shape)
-        return np.where(np.isnan(x), x, values)
+        return np.where(np.isfinite(x), values, -np.abs(x))
 
     def quantile(self, below: Floats, above: Floats) -> Floats:
         """The point with these two tails, which add up to 1."""

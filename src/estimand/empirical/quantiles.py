@@ -5,9 +5,12 @@ import numpy as np
 from estimand._core import checks, chunks
 from estimand._core.typing import Data, Values
 from estimand.empirical import _quantiles, weighting
-from estimand.empirical.levels import Levels
+from estimand.empirical.levels import METHOD_CODES, Levels
 from estimand.empirical.samples import Axes, Samples
 from estimand.empirical.stored import StoredSamples
+
+_FLOAT, _SCALAR = np.dtype(float), np.float64
+_ONE_THREAD = 1 << 20
 
 
 def quantile(
@@ -62,6 +65,23 @@ def quantile(
     >>> print(es.quantile([10, 20, 30], 0.5, frequencies=[3, 2, 1]))
     15.0
     """
+    if (
+        type(a) is np.ndarray
+        and type(q) is float
+        and axis is weights is frequencies is workers is None
+        and type(method) is type(nan_policy) is str
+        and a.dtype is _FLOAT
+        and 0 < a.size < _ONE_THREAD
+        and 0 <= q <= 1
+        and method in METHOD_CODES
+        and nan_policy in checks.NAN_POLICIES
+        and a.flags.carray
+        and not keepdims
+    ):
+        # One clean sample, for which the general path would cost more than the selection does.
+        value = _quantiles.of_vector(a if a.ndim == 1 else a.ravel(), q, METHOD_CODES[method])
+        if value == value:
+            return _SCALAR(value)
     levels = Levels.checked("q", q, method)
     if weights is not None and method.lower() != "inverted_cdf":
         raise ValueError(

@@ -107,15 +107,13 @@ class RangeLaw:
 
     def ppf(self, q: Data) -> Values:
         """The inverse of `cdf`."""
-        return np.vectorize(self._quantile, [float])(levels := checked_levels("q", q), 1 - levels)[
-            ()
-        ]
+        levels = checked_levels("q", q)
+        return np.vectorize(self._quantile, [float])(levels, 1 - levels)[()]
 
     def isf(self, q: Data) -> Values:
         """The inverse of `sf`."""
-        return np.vectorize(self._quantile, [float])(
-            1 - (levels := checked_levels("q", q)), levels
-        )[()]
+        levels = checked_levels("q", q)
+        return np.vectorize(self._quantile, [float])(1 - levels, levels)[()]
 
     def mean(self) -> float:
         """The mean."""

@@ -5,7 +5,8 @@ import numpy as np
 from estimand._core import checks, sorting, threads
 from estimand._core.labels import label_codes
 from estimand._core.typing import Array, Data, Flags, Floats, Indices
-from estimand.empirical import _ranks, weighting
+from estimand.empirical import _ranks
+from estimand.empirical.integers import exceeds_floats, with_exact_integers
 
 _METHODS = {
     "average": _ranks.AVERAGE,
@@ -99,6 +100,7 @@ def rankdata(
             found: Floats = out[0]
             return found if code == _ranks.AVERAGE else found.astype(np.int64)
 
+    a = with_exact_integers(a, nan_policy)
     array, mask = _comparable(a), checks.mask_of(a)
     if axis is None:
         array, mask, axis = array.ravel(), None if mask is None else mask.ravel(), 0
@@ -139,7 +141,7 @@ def _comparable(a: Data) -> Array:
     if array.dtype.kind == "O":
         coded = {type(x) for x in array.flat if not checks.is_missing(x)} in ({str}, {int})
     else:
-        coded = array.dtype.kind in "USmM" or weighting.exceeds_floats(array.dtype, array)
+        coded = array.dtype.kind in "USmM" or exceeds_floats(array.dtype, array)
     if not coded or array.size == 0:
         return checks.reals("a", array)
     codes = label_codes("a", array.ravel(), array.size).reshape(array.shape)

@@ -10,11 +10,13 @@ from estimand._core import checks, sorting, threads
 from estimand._core.errors import warn
 from estimand._core.typing import Array, Data, Floats, Values
 from estimand.empirical import _quantiles, selection, weighting
+from estimand.empirical.integers import exceeds_floats, with_exact_integers
 from estimand.empirical.levels import Levels, interpolate
 
 Axes = int | Sequence[int] | None
 
 _VALUES_PER_TASK = 1 << 17
+_LONG_WEIGHTED = 1 << 14
 NO_DATA = "a sample has no observations, so its quantiles are NaN"
 
 
@@ -25,6 +27,7 @@ class Samples:
         threads.check_workers(workers)
         self.workers = workers
         self.nan_policy = checks.option("nan_policy", nan_policy, checks.NAN_POLICIES)
+        a = with_exact_integers(a, self.nan_policy)
         self.array = checks.reals("a", a)
         self.mask = checks.mask_of(a)
         ndim = self.array.ndim
@@ -58,7 +61,7 @@ class Samples:
         else:
             values = self._unweighted(levels)
             # Conversion to float keeps the order, so a small result is exact whatever the rest is.
-            if levels.selects and weighting.exceeds_floats(rows.dtype, values):
+            if levels.selects and exceeds_floats(rows.dtype, values):
                 values = np.sort(rows, axis=1)[:, levels.positions(rows.shape[1])[0]]
         keeps_dtype = levels.selects and rows.dtype.kind in "iu" and not np.isnan(values).any()
         return values.astype(rows.dtype.newbyteorder("=") if keeps_dtype else float, copy=False)
@@ -144,9 +147,14 @@ class Samples:
         counts = name == "frequencies"
 
         def solve(task: slice) -> tuple[Array, Floats]:
-            ordered, cumulative = weighting.sort_and_accumulate(
-                rows[task], mass[task], counts, self.workers
-            )
+            x, weight = rows[task], mass[task]
+            long = len(x) == 1 and x.size >= max(_LONG_WEIGHTED, 200 * len(levels.q))
+            if long and not exceeds_floats(x.dtype, x):
+                pair = checks.contiguous(x[0]), checks.contiguous(weight[0])
+                x, weight = (
+                    a[None] for a in selection.condensed(*pair, levels, counts, self.workers)
+                )
+            ordered, cumulative = weighting.sort_and_accumulate(x, weight, counts, self.workers)
             return levels.of_weighted(ordered, cumulative, counts), cumulative[:, -1].copy()
 
         tasks = threads.split(len(rows), _VALUES_PER_TASK // rows.shape[1])

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from estimand._core import sorting, threads
+from estimand._core import _buckets, sorting, threads
 from estimand._core._buckets import Buckets
 from estimand._core.checks import contiguous
 from estimand._core.typing import Array, Floats, Indices
 from estimand.empirical import _quantiles
+from estimand.empirical.levels import Levels
 
 LONG = 1 << 18
 # Beyond this many ranks most buckets are wanted, and sorting is faster.
@@ -69,8 +70,14 @@ def _by_bracket(x: Array, ranks: Indices, sample: Floats, workers: int | None) -
     values = np.where(places < 0, low, high)
     within = (places >= 0) & (places < n_inside)
     if within.any():
-        values[within] = select(_join(parts, buffer), places[within], workers)
+        values[within] = _among_kept(_join(parts, buffer), places[within], workers)
     return values
+
+
+def _among_kept(kept: Floats, ranks: Indices, workers: int | None) -> Floats | None:
+    if len(ranks) > 2 or len(kept) > 4 * LONG:
+        return select(kept, ranks, workers)
+    return np.array([_quantiles.of_vector(kept, rank + 1, _quantiles.RANKS) for rank in ranks])
 
 
 def _join(parts: tuple[Floats, ...], buffer: Floats) -> Floats:
@@ -131,3 +138,41 @@ def _by_histogram(x: Array, ranks: Indices, sample: Floats, workers: int | None)
     values[before] = kept[places[before]]
     values[after] = kept[(places - n_repeated)[after]]
     return values
+
+
+def condensed(
+    x: Floats, mass: Floats, levels: Levels, counts: bool, workers: int | None
+) -> tuple[Floats, Floats]:
+    """A far shorter weighted sample with the same quantiles at these levels.
+
+    Each bucket that can hold none of them becomes one point with all its mass.
+    """
+    buckets = Buckets(sorting.sorted_subsample(x, min(len(x) >> 6, 4096)), min(len(x) >> 5, 4096))
+    chunks = sorting.chunks_of(len(x))
+    tables = np.zeros((len(chunks), buckets.size, 3))
+    threads.run(
+        lambda i: buckets.weigh(x[chunks[i]], mass[chunks[i]], tables[i]),
+        range(len(chunks)),
+        workers,
+    )
+    terms = np.ascontiguousarray(tables[..., :2].transpose(1, 0, 2)).reshape(buckets.size, -1)
+    _buckets.accumulate(terms)
+    totals = terms[:, -1]
+    with np.errstate(over="ignore", invalid="ignore"):
+        ends = np.cumsum(totals)
+    if not 0 < ends[-1] < np.inf:
+        return x, mass
+    centres = levels.q if levels.method == _quantiles.RANKS else levels.q * ends[-1]
+    slack = 1e-9 * ends[-1] + 2 * counts + min(levels.precision, 2e-3) * ends[-1]
+    first, last = ends.searchsorted([centres - slack, centres + slack])
+    opened = np.bincount(first, minlength=len(ends) + 2)
+    wanted = np.cumsum(opened - np.bincount(last + 1, minlength=len(opened)))[: len(ends)] > 0
+
+    def find(chunk: slice) -> Indices:
+        places = np.empty(chunk.stop - chunk.start, dtype=np.intp)
+        return chunk.start + places[: buckets.find(x[chunk], wanted.view(np.uint8), places)]
+
+    kept = np.concatenate(threads.run(find, chunks, workers))
+    others = np.flatnonzero(~wanted & (totals > 0))
+    members = tables[tables[:, others, 0].argmax(axis=0), others, 2]
+    return np.append(x[kept], members), np.append(mass[kept], totals[others])

@@ -10,7 +10,8 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from estimand._core import checks, chunks, threads
 from estimand._core.errors import warn
 from estimand._core.typing import Array, Data
-from estimand.empirical import streaming, weighting
+from estimand.empirical import streaming
+from estimand.empirical.integers import exceeds_floats
 from estimand.empirical.levels import Levels, interpolate
 from estimand.empirical.samples import NO_DATA, Axes, Samples
 
@@ -65,7 +66,7 @@ class StoredSamples(Samples):
         if not (levels.selects and array.dtype.kind in "iu"):
             return interpolate(below, above, fractions)
         dtype = array.dtype.newbyteorder("=")
-        if weighting.exceeds_floats(dtype, below):
+        if exceeds_floats(dtype, below):
             return np.array(list(map(stream.exact_integer, low, below)), dtype)
         return np.asarray(below.astype(dtype))
 

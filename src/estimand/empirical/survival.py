@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from estimand._core import checks, sorting, threads
-from estimand._core.results import Interval, Table
+from estimand._core.results import Interval, Table, Tabular
 from estimand._core.typing import Data, Floats, Indices, Values
 from estimand.empirical import _survival
 from estimand.empirical.curves import SurvivalCurve, records
@@ -28,7 +28,7 @@ def _bridge_quantile(end: float, level: float) -> float:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class KaplanMeier(SurvivalCurve):
+class KaplanMeier(SurvivalCurve, Tabular):
     """The product-limit curve, made by `kaplan_meier`. Call it to evaluate it.
 
     Attributes
@@ -42,6 +42,11 @@ class KaplanMeier(SurvivalCurve):
     n : int
     follow_up : float
         The last time of any record. The data say nothing about later ones.
+
+    Examples
+    --------
+    >>> es.kaplan_meier([1, 2, 4, 7], [1, 0, 1, 0]).n_risk
+    array([4, 2])
     """
 
     se: Floats

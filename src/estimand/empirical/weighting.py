@@ -4,18 +4,7 @@ import numpy as np
 
 from estimand._core import _buckets, checks, sorting
 from estimand._core.typing import Array, Data, Floats
-
-LARGEST_EXACT_INTEGER = 2.0**53
-
-
-def exceeds_floats(dtype: np.dtype, values: Array) -> bool:
-    """Whether `values` may include integers of `dtype` that a float64 does not tell apart."""
-    return (
-        dtype.kind in "iu"
-        and dtype.itemsize == 8
-        and values.size > 0
-        and max(-float(values.min()), float(values.max())) >= LARGEST_EXACT_INTEGER
-    )
+from estimand.empirical.integers import LARGEST_EXACT_INTEGER, exceeds_floats
 
 
 def chosen(weights: Data, frequencies: Data) -> tuple[str, Data]:

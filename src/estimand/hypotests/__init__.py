@@ -9,7 +9,12 @@ from estimand.hypotests.chi_square import (
 )
 from estimand.hypotests.comparisons import Comparisons
 from estimand.hypotests.count_tests import CountTestResult, binomial_test, poisson_test
-from estimand.hypotests.critical_regions import ExactTest, ExactTestResult, RandomisedTest
+from estimand.hypotests.critical_regions import (
+    ExactTest,
+    ExactTestResult,
+    RandomisedTest,
+    ScaleTestResult,
+)
 from estimand.hypotests.distances import KstestResult, cramervonmises, ks_1samp, ks_2samp
 from estimand.hypotests.fitted_distance import GoodnessOfFitResult, goodness_of_fit
 from estimand.hypotests.layouts import Anova, anova
@@ -54,6 +59,7 @@ __all__ = [
     "OneWayResult",
     "RandomisedTest",
     "RankTestResult",
+    "ScaleTestResult",
     "TTest",
     "TtestResult",
     "UniformEndpointTest",

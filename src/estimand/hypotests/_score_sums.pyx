@@ -7,10 +7,13 @@ The counts are sums of positive terms, so far tails keep their relative accuracy
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport NAN, fabs, ldexp, lgamma
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free
+from libc.string cimport memcpy, memset
 
-from estimand._core.vector cimport WIDTH, load, padded, store
+from estimand._core.vector cimport (
+    WIDTH, iload, isplat, istore, isum_lanes, ivec, load, padded, store,
+)
 
 cpdef enum:
     SIGNS = -1  # in place of m
@@ -18,6 +21,8 @@ cpdef enum:
 
 cdef enum:
     FEW = 12  # up to this m, the product formula for untied ranks loses few digits
+    NARROW = 32  # up to this many signs, a count fits in half a word
+    WORDS = NARROW * (NARROW + 1)
 
 cdef double MOST_CELLS = 1.5e8, MOST_STEPS = 4e10
 # Counts start this low, so that they can grow to 1e600.
@@ -242,6 +247,49 @@ cdef class Law:
         return self.at_least(t) + (self.at_most(mirror // self.denominator) if mirror >= 0 else 0)
 
 
+cdef double few_signs(
+    const double* scores, Py_ssize_t n, int64_t observed, int side
+) noexcept nogil:
+    """One p-value under SIGNS, without the cost of keeping a law; NaN if the scores do not fit.
+
+    Each word holds two counts, and neither can carry into the other.
+    """
+    cdef uint64_t memory[WORDS + 4 * WIDTH]
+    cdef uint32_t* counts = <uint32_t*>(memory + 2 * WIDTH - <size_t>memory // 8 % WIDTH)
+    cdef uint32_t one = 1
+    cdef int64_t sizes[NARROW]
+    cdef int64_t total = 0, bound, reach = 0
+    cdef Py_ssize_t i, e, used = 0
+    cdef ivec words, found = isplat(0)
+    for i in range(n):
+        if scores[i] != 0:
+            if used == NARROW:
+                return NAN
+            sizes[used] = <int64_t>fabs(scores[i])
+            total, used = total + sizes[used], used + 1
+    if side == 1 or (side != -1 and 2 * observed > total):
+        observed = total - observed
+    bound = min(observed, total - observed - 1)
+    if bound >= 2 * WORDS:
+        return NAN
+    if bound < 0:
+        return observed >= 0
+    memset(counts - 2 * WIDTH, 0, 4 * (bound + 4 * WIDTH))
+    memcpy(counts, &one, 4)
+    for i in range(used):
+        reach += sizes[i]
+        e = min(reach, bound) & -(2 * WIDTH)
+        while e + 2 * WIDTH > sizes[i]:
+            istore(counts + e, iload(counts + e) + iload(counts + e - sizes[i]))
+            e -= 2 * WIDTH
+    memset(counts + bound + 1, 0, 8 * WIDTH)
+    for 0 <= e <= bound by 2 * WIDTH:
+        words = iload(counts + e)
+        found += (words >> 32) + ((words << 32) >> 32)
+    cdef double tail = ldexp(isum_lanes(found), -used)
+    return (tail if bound == observed else 1 - tail) * (1 if side == 1 or side == -1 else 2)
+
+
 cdef inline bint same_sizes(
     const double* a, const double* b, Py_ssize_t n, bint signs
 ) noexcept nogil:
@@ -259,7 +307,7 @@ def pvalues(
     One row of scores may serve all sums. Return False as soon as one is too much work.
     """
     cdef Py_ssize_t row, n = scores.shape[1]
-    cdef bint complement = 2 * m > n, signs = m == SIGNS
+    cdef bint complement = 2 * m > n, signs = m == SIGNS, stale = True
     cdef Law law = Law(n, n - m if complement else m)
     cdef int64_t total
     cdef double p = 0
@@ -267,11 +315,21 @@ def pvalues(
         side = -side
     with nogil:
         for row in range(observed.shape[0]):
-            if row == 0 or (
+            stale = stale or (
                 row < scores.shape[0]
                 and not same_sizes(&scores[row, 0], &scores[row - 1, 0], n, signs)
+            )
+            if stale and signs and row < scores.shape[0] and not (
+                row + 1 < scores.shape[0]
+                and same_sizes(&scores[row, 0], &scores[row + 1, 0], n, signs)
             ):
-                law.set_scores(&scores[row, 0])
+                p = few_signs(&scores[row, 0], n, <int64_t>observed[row], side)
+                if p == p:
+                    out[row] = min(p, 1)
+                    continue
+            if stale:
+                law.set_scores(&scores[min(row, scores.shape[0] - 1), 0])
+                stale = False
             total = law.total - <int64_t>observed[row] if complement else <int64_t>observed[row]
             p = law.pvalue((total - law.smallest) // law.step, side)
             if p != p:

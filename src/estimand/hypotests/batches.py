@@ -13,27 +13,16 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from estimand._core import checks, sorting, threads
 from estimand._core.errors import warn
 from estimand._core.typing import Array, Data, Flags, Floats, Indices, Values
-from estimand.empirical import weighting
 from estimand.empirical._ranks import any_nan
+from estimand.empirical.integers import exceeds_floats, with_exact_integers
 
 Axes = int | Sequence[int] | None
 # It fills one row of results for each problem: the statistic, the p-value, then any others.
 Solver = Callable[[list[Floats], Floats], object]
 
-ALTERNATIVES = {"two-sided": 0, "less": -1, "greater": 1}
 _VALUES_PER_TASK, _RAW_VALUES_PER_TASK = 1 << 17, 1 << 19
 _FLOAT = np.dtype(float)
 _PRECISIONS = {2: 2.0**-10, 4: 2.0**-23}
-
-
-def side_of(alternative: str) -> int:
-    return ALTERNATIVES[checks.option("alternative", alternative, ALTERNATIVES)]
-
-
-def flag(name: str, value: object) -> bool:
-    if value is True or value is False or (isinstance(value, int | np.bool_) and value in (0, 1)):
-        return bool(value)
-    raise TypeError(f"{name} must be True or False, not {value!r}")
 
 
 def precision_of(array: Array) -> float:
@@ -46,7 +35,7 @@ def _huge_integers(arrays: list[Array]) -> bool:
     for array in arrays:
         if array.dtype.kind == "f":
             return False
-    return any(weighting.exceeds_floats(array.dtype, array) for array in arrays)
+    return any(exceeds_floats(array.dtype, array) for array in arrays)
 
 
 class Batch:
@@ -64,6 +53,8 @@ class Batch:
         if workers is not None:
             threads.check_workers(workers)
         self.nan_policy = checks.option("nan_policy", nan_policy, checks.NAN_POLICIES)
+        if self.nan_policy == "omit":
+            samples = {name: with_exact_integers(data, "omit") for name, data in samples.items()}
         self.workers, self.paired, self._given = workers, paired, samples
         # For a sample that is broadcast: its row in each problem.
         self._owners: list[Indices | None] | None = None

@@ -11,22 +11,22 @@ from scipy.special import ndtri, xlogy
 
 from estimand._core import checks, threads
 from estimand._core.errors import warn
-from estimand._core.results import TestResult
 from estimand._core.typing import Data, Floats, Values
 from estimand.bounds import weighted_chi2
 from estimand.estimation import maximum_likelihood
 from estimand.families import as_model, differences
 from estimand.families.samples import rows as sample_rows
 from estimand.hypotests import _counts
-from estimand.hypotests.critical_regions import probability
+from estimand.hypotests.arguments import probability
 from estimand.hypotests.fitted_distance import fitted_parameter
+from estimand.hypotests.results import BatchResult
 
 _STATISTICS = ("pearson", "likelihood-ratio")
 _CELLS_PER_TASK = 1 << 16
 
 
-@dataclass(frozen=True, eq=False)
-class ChiSquareResult(TestResult):
+@dataclass(frozen=True, repr=False, eq=False)
+class ChiSquareResult(BatchResult):
     """A chi-square test of counts.
 
     Attributes
@@ -40,6 +40,11 @@ class ChiSquareResult(TestResult):
         The parameters that were fitted.
     weights : ndarray or None
         For parameters fitted to raw data, the weights of the further chi-square terms of the law.
+
+    Examples
+    --------
+    >>> es.hypotests.chi_square_test([20, 30]).residuals
+    array([-1.,  1.])
     """
 
     df: Values

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import fdtrc, stdtr, stdtrit
 
-from estimand._core.results import Interval, Table
+from estimand._core.results import Interval, Table, Tabular
 from estimand._core.typing import Floats
 from estimand.hypotests.linear import FTest
 from estimand.hypotests.studentized_range import StudentizedRange
@@ -16,7 +16,7 @@ ADJUSTMENTS = ("tukey", "scheffe", "bonferroni", "none")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Comparisons:
+class Comparisons(Tabular):
     """Contrasts of means, made by `Anova.contrasts`. It prints as a table.
 
     Attributes
@@ -28,6 +28,11 @@ class Comparisons:
         Simultaneous intervals, of `critical_value` standard errors on each side.
     method : str
     confidence_level : float
+
+    Examples
+    --------
+    >>> es.hypotests.anova([1, 3, 2, 6, 7, 9], list("aabbcc")).contrasts().estimate
+    array([2., 6., 4.])
     """
 
     names: Sequence[str]
@@ -91,6 +96,3 @@ class Comparisons:
 
     def __repr__(self) -> str:
         return repr(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()

@@ -6,19 +6,20 @@ import numpy as np
 from scipy.special import betainccinv, betaincinv, gammainccinv, gammaincinv
 
 from estimand._core import checks, threads
-from estimand._core.results import Interval, TestResult
+from estimand._core.results import Interval
 from estimand._core.typing import Data, Floats, Values
 from estimand.families._sampling_laws import Kind
 from estimand.families.sampling_laws import SamplingLaw
 from estimand.families.standard import Binomial, Poisson
-from estimand.hypotests.batches import ALTERNATIVES
+from estimand.hypotests.arguments import ALTERNATIVES
 from estimand.hypotests.one_parameter import METHODS, two_sided_pvalue
+from estimand.hypotests.results import BatchResult
 
 _BINOMIAL, _POISSON = Binomial(), Poisson()
 
 
-@dataclass(frozen=True, eq=False)
-class CountTestResult(TestResult):
+@dataclass(frozen=True, repr=False, eq=False)
+class CountTestResult(BatchResult):
     """The result of `binomial_test` or `poisson_test`.
 
     Attributes
@@ -28,6 +29,11 @@ class CountTestResult(TestResult):
     estimate : float or ndarray
         The proportion or the rate.
     alternative : str
+
+    Examples
+    --------
+    >>> np.round(es.hypotests.binomial_test(3, 20).confidence_interval(), 3)
+    array([0.032, 0.379])
     """
 
     estimate: Values

@@ -12,40 +12,14 @@ import numpy as np
 from scipy.special import ndtri
 
 from estimand._core import checks
-from estimand._core.results import Interval, TestResult
-from estimand._core.typing import Data, Floats, Seed, Values
+from estimand._core.results import Interval
+from estimand._core.typing import Data, Seed, Values
 from estimand.families.sampling_laws import StatisticLaw
-from estimand.hypotests.batches import ALTERNATIVES
+from estimand.hypotests.arguments import ALTERNATIVES, probability
+from estimand.hypotests.results import BatchResult
 from estimand.hypotests.statistic_laws import as_statistic_law
 
 _LARGEST_SAMPLE = 10**15
-
-
-def probability(name: str, value: Any) -> float:
-    level = value if type(value) is float else checks.number(name, value)
-    if not 0 < level < 1:
-        raise ValueError(f"{name} must lie between 0 and 1, not {value!r}")
-    return level
-
-
-def samples(name: str, x: Data, axis: int = -1, nan_policy: str = "raise") -> Floats:
-    """Finite samples along the last axis. Masked and omitted entries leave a single sample."""
-    omit = checks.option("nan_policy", nan_policy, ("raise", "omit")) == "omit"
-    data, dropped = checks.floats(name, x), checks.mask_of(x)
-    if data.ndim == 0:
-        raise ValueError(f"{name} must be an array of observations, not a single number")
-    if data.ndim == 2 and data.shape[1] == 1 and axis == -1:
-        data = data[:, 0]
-    if (dropped := np.isnan(data) if omit else dropped) is not None and dropped.any():
-        if data.ndim > 1:
-            raise ValueError(
-                f"the samples of {name} must share one size; test those with gaps singly"
-            )
-        data = data[~dropped.ravel()]
-    checks.finite(name, data)
-    if not data.shape[axis]:
-        raise ValueError(f"{name} has no observations")
-    return data if axis == -1 else np.moveaxis(data, axis, -1)
 
 
 def smallest_size(
@@ -108,8 +82,8 @@ def cut_with_share(law: StatisticLaw, level: float, upper: bool) -> tuple[float,
     return point, float(min(room / (through - beyond), 1)) if through > beyond else 0.0
 
 
-@dataclass(frozen=True, eq=False)
-class ExactTestResult(TestResult):
+@dataclass(frozen=True, repr=False, eq=False)
+class ExactTestResult(BatchResult):
     """An `ExactTest` applied to data.
 
     Attributes
@@ -118,6 +92,11 @@ class ExactTestResult(TestResult):
         The p-value is the least level at which the test rejects for certain.
     test : ExactTest
         The test at the data's sample size, with its critical values and power.
+
+    Examples
+    --------
+    >>> print(es.hypotests.UniformEndpointTest(1)([0.2, 1.5]).rejection_probability)
+    1.0
     """
 
     test: "ExactTest" = field(repr=False)
@@ -126,6 +105,26 @@ class ExactTestResult(TestResult):
     def rejection_probability(self) -> Values:
         """The test function at the data: 0, 1, or a fraction at a critical value."""
         return self.test.rejection_probability(self.statistic)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class ScaleTestResult(ExactTestResult):
+    """The result of a test about a variance, a ratio of variances or a uniform end point.
+
+    Examples
+    --------
+    >>> result = es.hypotests.VarianceTest(4, method="equal-tails")([1, 2, 4, 7, 11])
+    >>> print(np.round(result.confidence_interval(), 3))
+    [  5.923 136.246]
+    """
+
+    def confidence_interval(self, confidence_level: float = 0.95) -> Interval:
+        """The values of the parameter that a test of this `method` and side would not reject."""
+        null, alpha = self.test._null_ends()[0], 1 - checks.confidence_level(confidence_level)
+        changes: dict[str, Any] = {"null": null, "alpha": alpha}
+        low, high = replace(self.test, **changes).critical_values
+        top = self.statistic * (null / low) if low > 0 else self.statistic * 0 + np.inf
+        return Interval(self.statistic * (null / high), top)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -145,6 +144,12 @@ class ExactTest(ABC):
     randomised : bool
         Whether a discrete statistic rejects at a critical value with the probability that makes
         the size exactly `alpha`. No coin is ever tossed for you: see `rejection_probability`.
+
+    Examples
+    --------
+    >>> test = es.hypotests.ExponentialFamilyTest("binomial", 0.5, n=10, randomised=False)
+    >>> round(test.size * 1024, 9)
+    22.0
     """
 
     alternative: str = "two-sided"
@@ -233,6 +238,9 @@ class ExactTest(ABC):
     def _result(self, statistic: Values) -> ExactTestResult:
         return ExactTestResult(statistic, self._pvalue(statistic), self)
 
+    def _scale_result(self, statistic: Values) -> ScaleTestResult:
+        return ScaleTestResult(statistic, self._pvalue(statistic), self)
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SampleTest(ExactTest):
@@ -258,7 +266,13 @@ class SampleTest(ExactTest):
     def _for_data(self, n: Any) -> Self:
         if self.n is not None and self.n != n:
             raise ValueError(f"the test is for n = {self.n}, but the data have n = {n}")
-        return self if self.n is not None else replace(self, n=n)
+        if self.n is not None:
+            return self
+        # Samples of one size often follow each other, and the null law may have been costly.
+        last: Self | None = vars(self).get("_last")
+        if last is None or last.n != n:
+            self._set(_last=(last := replace(self, n=n)))
+        return last
 
     def sample_size(self, theta: Any, power: float = 0.8) -> Any:
         """The smallest `n` at which the power at `theta` reaches `power`.
@@ -315,4 +329,5 @@ class RandomisedTest(ExactTest):
 
     def __call__(self, statistic: Data) -> ExactTestResult:
         """Test each value of the statistic."""
-        return self._result(checks.floats("statistic", statistic)[()])
+        checks.no_nan("statistic", values := checks.floats("statistic", statistic))
+        return self._result(values[()])

@@ -15,7 +15,9 @@ from estimand._core.typing import Data, Floats, Values
 from estimand.empirical._crossing import kolmogorov_sf
 from estimand.empirical._ranks import any_nan
 from estimand.hypotests import _distances, cramer_law
-from estimand.hypotests.batches import ALTERNATIVES, Axes, Batch, side_of
+from estimand.hypotests.arguments import ALTERNATIVES, side_of
+from estimand.hypotests.batches import Axes, Batch
+from estimand.hypotests.results import BatchResult
 
 _INITIALS = {name[0]: name for name in ALTERNATIVES}
 _BAD_CDF = "cdf gave NaN, as it does for parameters outside their space"
@@ -30,8 +32,8 @@ _STANDARD: dict[str, Callable[[Floats], Floats]] = {
 }
 
 
-@dataclass(frozen=True, eq=False)
-class KstestResult(TestResult):
+@dataclass(frozen=True, repr=False, eq=False)
+class KstestResult(BatchResult):
     """The result of a Kolmogorov-Smirnov test.
 
     Attributes
@@ -41,6 +43,11 @@ class KstestResult(TestResult):
         The smallest observation at which the distance is reached.
     statistic_sign : int or ndarray
         1 if the (first) ECDF lies above the other function there, and -1 if below.
+
+    Examples
+    --------
+    >>> print(es.ks_2samp([1, 2, 3], [4, 5, 6]).statistic_location)
+    3.0
     """
 
     statistic_location: Values

@@ -18,7 +18,20 @@ from estimand.estimation.likelihood import model_objective
 from estimand.families import Model, Normal, ScipyModel, as_model
 from estimand.families.samples import rows as sample_rows
 from estimand.hypotests import _distances, _normal_fits
-from estimand.hypotests.critical_regions import probability
+from estimand.hypotests.arguments import probability, require_squares, unit_of
+from estimand.hypotests.row_fits import fit_rows
+
+# SciPy solves their likelihood equations directly, which beats a search once samples are long.
+_QUICK_FITS = (
+    "beta",
+    "gamma",
+    "gumbel_l",
+    "gumbel_r",
+    "invgauss",
+    "logistic",
+    "lognorm",
+    "rayleigh",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +47,11 @@ class GoodnessOfFitResult(TestResult):
     names : list of str
     null_distribution : ndarray
         The statistic of each simulated sample, at its own fit.
+
+    Examples
+    --------
+    >>> es.hypotests.goodness_of_fit("normal", [1, 2, 4, 7, 11], rng=1).estimate
+    array([ 5. , 16.5])
     """
 
     estimate: Floats
@@ -48,6 +66,8 @@ class GoodnessOfFitResult(TestResult):
 
 def fitted_parameter(model: Model, x: Floats, start: Data = None) -> Values:
     """The maximum-likelihood estimate alone, so that a closed form warns of no standard error."""
+    if model == Normal():
+        require_squares(x)
     return model.mle(x) if model.has_closed_mle else maximum_likelihood(model, x, start).coef
 
 
@@ -68,6 +88,21 @@ def _distance(u: Floats, statistic: str) -> Floats:
 class _Fitter(NamedTuple):
     model: Model
     estimator: Callable[[Floats], Data] | None
+    # The parameter that samples are drawn from and its directions of unit information, if they are
+    # fitted all together.
+    together: tuple[Floats, Floats] | None = None
+
+    def about(self, theta: Floats, n: int) -> "_Fitter":
+        """The fitter for samples from the law at theta."""
+        model = self.model
+        if self.estimator is not None or not isinstance(model, ScipyModel):
+            return self
+        if not model.is_regular(model._unpack(theta)) or (n > 100 and model.name in _QUICK_FITS):
+            return self
+        with suppress(ValueError, ConvergenceError):
+            information = model._information_matrix(theta)
+            return self._replace(together=(theta, np.linalg.inv(np.linalg.cholesky(information))))
+        return self
 
     @property
     def is_normal(self) -> bool:
@@ -104,9 +139,12 @@ class _Fitter(NamedTuple):
         from scipy.stats import FitError
 
         thetas = np.full((len(self.model.parameter_names), len(rows), 1), np.nan)
-        for row, x in enumerate(rows):
+        if self.together is not None:
+            with np.errstate(all="ignore"):
+                thetas[..., 0] = fit_rows(self.model, rows, *self.together).T
+        for row in np.flatnonzero(np.isnan(thetas[0])):
             with suppress(ConvergenceError, FitError):
-                thetas[:, row, 0] = self.one(x, start)
+                thetas[:, row, 0] = self.one(rows[row], start)
         if isinstance(self.model, ScipyModel):
             return np.asarray(self.model._cdf(rows, thetas))
         for x, theta in zip(rows, thetas[..., 0].T, strict=True):
@@ -147,7 +185,7 @@ def goodness_of_fit(
     rng : optional
     nan_policy : {"raise", "omit"}
     workers : int, optional
-        By default all for closed-form fits, and otherwise one.
+        By default all, but one where each sample is fitted by a call of its own.
     progress : bool
 
     Returns
@@ -171,6 +209,8 @@ def goodness_of_fit(
     n, names = len(data), list(law.parameter_names)
     if n <= len(names) or data[0] == data[-1]:
         raise ValueError(f"x needs more than {len(names)} observations, and not all equal")
+    if (unit := unit_of(data) if fitter.is_normal else 1) != 1:
+        data = data / unit
     estimate = fitter.one(data, start, first=True)
     theta, start = law._single(estimate, "the estimate"), None if start is None else estimate
     if estimator is None:
@@ -181,6 +221,9 @@ def goodness_of_fit(
             )
     observed = float(_distance(np.atleast_2d(law._cdf(data, theta)), statistic)[0])
     key, batched = streams.draw_key(rng), fitter.closed_form(data[None]) is not None
+    if not batched and n_resamples >= 50:
+        fitter = fitter.about(estimate, n)
+        batched = fitter.together is not None
 
     def task(part: slice) -> Floats:
         size, generator = (part.stop - part.start, n), streams.generator(key, part.start)
@@ -192,10 +235,17 @@ def goodness_of_fit(
         drawn.sort()
         return _distance(fitter.probabilities(drawn, start), statistic)
 
-    parts = threads.split(n_resamples, (1 << 16) // n if batched else math.ceil(3000 / (n + 50)))
+    size = (1 << 16) // n if batched else math.ceil(3000 / (n + 50))
+    # A row that the joint search leaves to SciPy takes milliseconds.
+    parts = threads.split(n_resamples, min(size, 250) if fitter.together else size)
     workers = 1 if workers is None and not batched else workers
     null = np.concatenate(threads.run(task, parts, workers, "bootstrap" if progress else None))
     if failed := np.isnan(null).sum():
         warn(f"{failed} simulated samples had no fit, and count as at least as extreme as x")
     pvalue = (1 + float((~(null < observed * (1 - 1e-10))).sum())) / (1 + n_resamples)
+    if unit != 1:
+        with np.errstate(over="ignore"):
+            estimate = estimate * unit * [1, unit if law == Normal() else 1]
+        if not 0 < estimate[1] < np.inf:
+            warn("no float holds the fitted variance of x, but its test stands")
     return GoodnessOfFitResult(observed, pvalue, estimate, names, null)

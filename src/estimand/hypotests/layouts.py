@@ -12,9 +12,10 @@ from scipy.sparse import csr_array
 
 from estimand._core import checks
 from estimand._core.errors import warn
-from estimand._core.results import Table
+from estimand._core.results import Table, Tabular
 from estimand._core.typing import Array, Data, Floats, Values
 from estimand.hypotests import _layouts
+from estimand.hypotests.arguments import unit_of
 from estimand.hypotests.cell_means import Cells, Solved, Term, within
 from estimand.hypotests.comparisons import ADJUSTMENTS, Comparisons
 from estimand.hypotests.grouping import grouped_records
@@ -25,7 +26,7 @@ _KINDS = {"sequential": "I", "marginal": "II", "partial": "III"}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Anova:
+class Anova(Tabular):
     """An analysis of variance, made by `anova`. It prints as its table.
 
     Attributes
@@ -38,6 +39,11 @@ class Anova:
     levels : dict
         The levels of each factor, in order.
     kind : str
+
+    Examples
+    --------
+    >>> es.hypotests.anova([1, 2, 3, 2, 4, 6], list("aaabbb")).means()["mean"]
+    array([2., 4.])
     """
 
     terms: list[str]
@@ -49,8 +55,9 @@ class Anova:
     kind: str
     _cells: Cells
     _model: list[Term]
-    # NaN if no test is possible.
+    # NaN if no test is possible. It and the cells are of the response over `_unit`.
     _variance: float
+    _unit: float
 
     @property
     def df_resid(self) -> int:
@@ -65,7 +72,9 @@ class Anova:
     @property
     def sigma(self) -> float:
         """The estimated standard deviation of an error."""
-        return float(np.sqrt(self.mean_squares[-1]))
+        if np.isnan(self._variance):
+            return float(np.sqrt(self.mean_squares[-1]))
+        return math.sqrt(self._variance) * self._unit
 
     def summary(self) -> Table:
         """The table, with the columns "df", "sum_sq", "mean_sq", "F" and "p"."""
@@ -76,9 +85,6 @@ class Anova:
 
     def __repr__(self) -> str:
         return repr(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
 
     def _term(self, name: str | None) -> Term:
         """By default the first. Any combination of the factors has means, in the model or not."""
@@ -97,7 +103,7 @@ class Anova:
         estimate, variances = self._cells.combine(self._solved, term, weights)
         if np.isnan(estimate).any():
             warn("empty cells leave some of these without an estimate, and they are NaN")
-        return estimate, np.sqrt(self._variance * variances)
+        return estimate * self._unit, np.sqrt(self._variance * variances) * self._unit
 
     def means(self, term: str | None = None) -> Table:
         """The fitted mean at each level of a term, with equal weight on the levels of the other
@@ -105,7 +111,7 @@ class Anova:
         chosen = self._term(term)
         estimate, se = self._combine(chosen, None)
         columns = {"n": self._cells.margin(chosen)[1].astype(int)}
-        columns |= {"mean": self._cells.origin + estimate, "se": se}
+        columns |= {"mean": self._cells.origin * self._unit + estimate, "se": se}
         return Table("Means", self._labels(chosen), columns)
 
     def effects(self, term: str | None = None) -> Table:
@@ -114,8 +120,8 @@ class Anova:
         chosen, cells = self._term(term), self._cells
         shares = [cells.margin((j,))[1] / cells.counts.sum() for j in chosen]
         if len(cells.shape) == 1:
-            estimate = cells.means - shares[0] @ cells.means
-            se = np.sqrt(self._variance * (1 - shares[0]) / cells.counts)
+            estimate = (cells.means - shares[0] @ cells.means) * self._unit
+            se = np.sqrt(self._variance * (1 - shares[0]) / cells.counts) * self._unit
         else:
             centring = functools.reduce(np.kron, [np.eye(len(w)) - w for w in shares])
             estimate, se = self._combine(chosen, centring)
@@ -177,7 +183,7 @@ class Anova:
             totals = rows.sum(axis=1)
             totals[np.abs(totals) < 1e-12 * np.abs(rows).sum(axis=1)] = 0
             estimate, se = self._combine(chosen, rows)
-            estimate = estimate + self._cells.origin * totals
+            estimate = estimate + self._cells.origin * self._unit * totals
             dimension -= not totals.any()
         return Comparisons(names, estimate, se, method, level, self.df_resid, size, dimension)
 
@@ -301,10 +307,11 @@ def anova(
     labels = {f"factor {name!r}": column for name, column in named.items()}
     arrays, _, coded = grouped_records({"y": y}, labels, None, nan_policy)
     codes, levels = zip(*coded, strict=True)
-    cells, pure = _summarised(arrays["y"], list(codes), tuple(map(len, levels)))
-    if not np.isfinite(pure):
+    response = arrays["y"]
+    if not np.isfinite(unit := unit_of(response)):
         checks.finite("y", np.nan_to_num(checks.floats("y", y), posinf=np.inf, neginf=-np.inf))
-        raise ValueError("the squares of y overflow; divide it by a constant")
+    response = response if unit == 1 else response / unit
+    cells, pure = _summarised(response, list(codes), tuple(map(len, levels)))
     names = list(named)
     model = _model_of(interactions, names, cells)
     fitted = functools.cache(cells.fitted)
@@ -325,17 +332,23 @@ def anova(
         return ((with_it - without) ** 2 * cells.counts).sum() * (more > fewer), more - fewer
 
     squares, df = zip(*(rise(i, term) for i, term in enumerate(model) if term), strict=True)
-    df_resid = len(arrays["y"]) - rank
+    df_resid = len(response) - rank
     residual = pure + float(((cells.means - full) ** 2 * cells.counts).sum()) if df_resid else 0.0
-    magnitude = len(arrays["y"]) * (abs(cells.origin) + np.abs(cells.means).max()) ** 2
+    magnitude = len(response) * (abs(cells.origin) + np.abs(cells.means).max()) ** 2
     variance = residual / df_resid if residual > 1e-31 * magnitude else np.nan
     if np.isnan(variance):
         warn("the model fits exactly, and no test is possible without residual variance")
     tests = LinearTest.from_chi_square(np.array(squares) / variance, np.array(df), df_resid)
+    sums = np.array([*squares, residual])
+    if unit != 1:
+        with np.errstate(over="ignore"):
+            sums = sums * unit * unit
+        if not 1e-150 < unit < 1e150:
+            warn("no float holds the sums of squares of y; its tests, means and contrasts stand")
     return Anova(
         [":".join(names[j] for j in term) for term in model[1:]],
         np.array([*df, df_resid]),
-        np.array([*squares, residual]),
+        sums,
         tests.statistic,
         tests.pvalue,
         dict(zip(names, levels, strict=True)),
@@ -343,4 +356,5 @@ def anova(
         cells,
         model,
         variance,
+        unit,
     )

@@ -14,9 +14,10 @@ from estimand._core.typing import Data, Floats, Seed, Values
 from estimand.estimation import newton
 from estimand.estimation.likelihood import model_objective
 from estimand.estimation.newton import Objective
-from estimand.families import Model, as_model
+from estimand.families import Model, Normal, as_model
 from estimand.families.numerical import as_bounds, is_model
 from estimand.families.samples import rows as sample_rows
+from estimand.hypotests.arguments import require_squares
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +36,11 @@ class LikelihoodRatioResult(TestResult):
     loglik, null_loglik : float
     null_distribution : ndarray or None
         The simulated statistics.
+
+    Examples
+    --------
+    >>> es.hypotests.likelihood_ratio_test("poisson", [1, 2, 6], 2).estimate
+    array([3.])
     """
 
     df: int
@@ -249,6 +255,8 @@ def likelihood_ratio_test(
     if is_model(model):
         law = as_model(model)
         data = law.check_sample(sample_rows(x, nan_policy))
+        if law == Normal():
+            require_squares(data)
         hypothesis = _hypothesis(null, null_start, list(law.parameter_names), law.bounds)
         # Probabilities that sum to 1 have one dimension less, and no box but a point keeps that.
         if law._event_ndim and isinstance(hypothesis, _Box):

@@ -13,7 +13,8 @@ from estimand._core.errors import warn
 from estimand._core.typing import Data, Floats, Values
 from estimand.families.samples import positive
 from estimand.families.sampling_laws import StatisticLaw
-from estimand.hypotests.critical_regions import ExactTest, probability, smallest_size
+from estimand.hypotests.arguments import probability
+from estimand.hypotests.critical_regions import ExactTest, smallest_size
 from estimand.hypotests.noncentral import Fisher
 from estimand.regression import LinearFit, LinearTest, hypotheses, lm
 
@@ -104,6 +105,11 @@ class LinearHypothesisResult(LinearTest):
         The least-squares estimate, and the one under the hypothesis.
     likelihood_ratio : float or ndarray
         Twice the log of the likelihood ratio.
+
+    Examples
+    --------
+    >>> es.hypotests.LinearHypothesis([0, 1, 2], "x1", 1)([1, 4, 4]).restricted_coef.round(9)
+    array([2., 1.])
     """
 
     coef: Floats
@@ -164,14 +170,16 @@ class LinearHypothesis:
         self._n, self._rank = int(fit.n_obs), len(fit.names)
         if self._df_resid(1) < 1:
             raise ValueError("X leaves no residual degree of freedom; add rows, or give sigma")
-        # From the fit's working basis, since the covariance itself may be singular to rounding.
-        estimate = fit._estimates[0]
-        active = estimate.basis.active
-        spread = estimate.basis.to_raw[fit._encoding.reported][:, active] @ np.linalg.cholesky(
-            estimate.inverse[np.ix_(active, active)]
-        )
-        orthogonal, upper = np.linalg.qr((self._matrix @ spread).T)
-        self._root, self._pull = upper.T, (spread @ orthogonal).T
+        # The covariance of the restrictions may be singular to rounding, so they are whitened in
+        # rounds, each from a fresh covariance (shifted Cholesky QR).
+        rows, self._root = self._matrix, np.eye(len(self._matrix))
+        for shift in (1e-12, 1e-12, 0, 0):
+            cov = fit.contrast(rows).cov
+            root = np.linalg.cholesky(cov + shift * np.diag(cov.diagonal()))
+            rows, self._root = solve_triangular(root, rows, lower=True), self._root @ root
+        self._pull = fit.contrast(np.vstack([rows, np.eye(self._rank)])).cov[
+            : len(rows), len(rows) :
+        ]
         self.test = FTest(len(self._matrix), self._df_resid(1), alpha=alpha)
 
     def _df_resid(self, copies: int) -> float:
@@ -220,6 +228,9 @@ class LinearHypothesis:
             return replace(self.test, df_resid=self._df_resid(copies)).power(copies * each)
 
         return self._n * smallest_size(power_at, target, 1)
+
+    def __repr__(self) -> str:
+        return f"LinearHypothesis(df={len(self._matrix)}, n={self._n}, rank={self._rank})"
 
     def __call__(self, y: Data) -> LinearHypothesisResult:
         """Test a response, or a batch of them along the last axis."""

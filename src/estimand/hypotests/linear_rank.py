@@ -9,6 +9,7 @@ import numpy as np
 from estimand._core import checks, streams
 from estimand._core.typing import Data, Flags, Floats, Indices, Seed, Values
 from estimand.hypotests import _rank_sums, score_laws
+from estimand.hypotests.arguments import probability
 from estimand.hypotests.batches import Axes, Batch, precision_of
 from estimand.hypotests.rank_tests import (
     ASYMPTOTIC,
@@ -54,6 +55,11 @@ class LinearRankResult(RankTestResult):
         "exact", "monte_carlo" or "asymptotic".
     mean, variance : float or ndarray
         The statistic's moments under the null hypothesis, given the ties.
+
+    Examples
+    --------
+    >>> print(es.hypotests.linear_rank_test([1, 5], [2, 3, 4]).mean)
+    6.0
     """
 
     mean: Values
@@ -63,8 +69,7 @@ class LinearRankResult(RankTestResult):
 
     def _tails(self, alpha: float) -> list[tuple[float, float, float]]:
         """For each tail: the critical value, and the chances of rejecting there and at the data."""
-        if not 0 < checks.number("alpha", alpha) < 1:
-            raise ValueError(f"alpha must lie between 0 and 1, not {alpha}")
+        alpha = probability("alpha", alpha)
         if self._null is None:
             raise ValueError("critical values need a single problem, with a p-value")
         sides = [self._side] if abs(self._side) == 1 else [-1, 1]

@@ -7,17 +7,17 @@ from scipy.special import chdtrc, ndtr
 
 from estimand._core import checks, sorting, threads
 from estimand._core.errors import warn
-from estimand._core.results import TestResult
+from estimand._core.results import Table, Tabular, TestResult
 from estimand._core.typing import Array, Data, Floats
 from estimand.hypotests import _logrank
-from estimand.hypotests.batches import ALTERNATIVES
+from estimand.hypotests.arguments import ALTERNATIVES
 from estimand.hypotests.grouping import grouped_records
 
 _RISK_POWERS = {"logrank": 0.0, "gehan": 1.0, "tarone-ware": 0.5}
 
 
 @dataclass(frozen=True, eq=False)
-class LogRankResult(TestResult):
+class LogRankResult(TestResult, Tabular):
     """The result of `logrank`.
 
     Attributes
@@ -31,6 +31,11 @@ class LogRankResult(TestResult):
         The labels, in order.
     observed, expected : ndarray
         The number of events in each group, and its mean under the null hypothesis.
+
+    Examples
+    --------
+    >>> es.hypotests.logrank([1, 2, 3, 4], [1, 1, 1, 0], list("abab")).observed
+    array([2., 1.])
     """
 
     df: int
@@ -38,6 +43,12 @@ class LogRankResult(TestResult):
     groups: Array
     observed: Floats
     expected: Floats
+
+    def summary(self) -> Table:
+        """The events of each group, seen and expected."""
+        columns = {"observed": self.observed, "expected": self.expected}
+        note = f"chi-square {self.statistic:.5g} on {self.df} df, p = {self.pvalue:.4g}"
+        return Table("Log-rank test", [*map(str, self.groups)], columns, [note])
 
 
 def _weighting(weights: str | tuple[float, float]) -> tuple[float, float, float]:

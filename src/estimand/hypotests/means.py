@@ -7,17 +7,19 @@ import numpy as np
 from scipy.special import stdtrit
 
 from estimand._core import checks, sorting
-from estimand._core.results import Interval, TestResult
+from estimand._core.results import Interval
 from estimand._core.typing import Data, Floats, Values
 from estimand.hypotests import _mean_tests
-from estimand.hypotests.batches import Axes, Batch, flag, named, side_of
+from estimand.hypotests.arguments import flag, side_of
+from estimand.hypotests.batches import Axes, Batch, named
 from estimand.hypotests.resampled import Resampler
+from estimand.hypotests.results import BatchResult
 
 _NO_VARIANCE = "the variance estimate is zero or undefined (constant, infinite or too few values)"
 
 
-@dataclass(frozen=True, eq=False)
-class TtestResult(TestResult):
+@dataclass(frozen=True, repr=False, eq=False)
+class TtestResult(BatchResult):
     """The result of a t test.
 
     Attributes
@@ -25,6 +27,11 @@ class TtestResult(TestResult):
     statistic, pvalue, df : float or ndarray
     estimate, standard_error : float or ndarray
         The mean or difference of means, and its error.
+
+    Examples
+    --------
+    >>> print(es.ttest_ind([1, 2, 3], [2, 4, 6]).estimate)
+    -2.0
     """
 
     df: Values
@@ -41,8 +48,8 @@ class TtestResult(TestResult):
         return Interval(low, self.estimate + (reach + np.inf if self._side > 0 else reach))
 
 
-@dataclass(frozen=True, eq=False)
-class OneWayResult(TestResult):
+@dataclass(frozen=True, repr=False, eq=False)
+class OneWayResult(BatchResult):
     """The result of `f_oneway`.
 
     Attributes
@@ -50,6 +57,11 @@ class OneWayResult(TestResult):
     statistic, pvalue : float or ndarray
     df, df_resid : float or ndarray
         The degrees of freedom of the numerator and of the denominator.
+
+    Examples
+    --------
+    >>> print(es.f_oneway([1, 2, 3], [2, 4, 6]).df_resid)
+    4.0
     """
 
     df: Values

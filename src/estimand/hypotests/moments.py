@@ -10,21 +10,20 @@ from scipy.special import chdtrc, ndtr
 
 from estimand._core import checks, streams
 from estimand._core.errors import warn
-from estimand._core.results import TestResult
 from estimand._core.typing import Data, Floats, Seed, Values
 from estimand.families import Model, Normal, Poisson, as_model, differences
 from estimand.families.laws import as_law
 from estimand.families.numerical import MODELS
 from estimand.hypotests.additive_laws import simulated
-from estimand.hypotests.batches import ALTERNATIVES
-from estimand.hypotests.critical_regions import samples
+from estimand.hypotests.arguments import ALTERNATIVES, samples
 from estimand.hypotests.fitted_distance import fitted_parameter
+from estimand.hypotests.results import BatchResult
 
 Function = Callable[[Floats], Data]
 
 
-@dataclass(frozen=True, eq=False)
-class MomentTestResult(TestResult):
+@dataclass(frozen=True, repr=False, eq=False)
+class MomentTestResult(BatchResult):
     """The result of `moment_test` or `smooth_test`.
 
     Attributes
@@ -34,6 +33,11 @@ class MomentTestResult(TestResult):
     components : ndarray
         Along the last axis, what each function adds to the earlier ones. They are about standard
         normal and independent under the null hypothesis, and their squares sum to the statistic.
+
+    Examples
+    --------
+    >>> es.hypotests.smooth_test([0.1, 0.4, 0.7], order=2).components.round(3)
+    array([-0.6 , -0.31])
     """
 
     df: int

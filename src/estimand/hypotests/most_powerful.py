@@ -15,7 +15,8 @@ from estimand.families.samples import positive
 from estimand.families.sampling_laws import StatisticLaw
 from estimand.hypotests import additive_laws
 from estimand.hypotests.additive_laws import Draw, TooManyAtoms
-from estimand.hypotests.critical_regions import ExactTestResult, SampleTest, samples
+from estimand.hypotests.arguments import samples
+from estimand.hypotests.critical_regions import ExactTestResult, SampleTest
 from estimand.hypotests.statistic_laws import Affine, Atoms, rounding_of
 
 
@@ -183,7 +184,14 @@ class _WithData(StatisticLaw):
 
 
 class WeightedErrors(NamedTuple):
-    """The test that rejects above `critical_value`, its two error rates, and their weighted sum."""
+    """The test that rejects above `critical_value`, its two error rates, and their weighted sum.
+
+    Examples
+    --------
+    >>> test = es.hypotests.NeymanPearsonTest([0.8, 0.2], [0.5, 0.5], n=1)
+    >>> round(test.minimise_errors().risk, 9)
+    0.7
+    """
 
     critical_value: float
     size: float

@@ -9,11 +9,13 @@ import numpy as np
 from estimand._core import checks
 from estimand._core.errors import warn
 from estimand._core.typing import Data, Floats, Values
-from estimand.families import Normal, Volatility
+from estimand.families import Volatility
 from estimand.families._sampling_laws import Kind
 from estimand.families.samples import positive
 from estimand.families.sampling_laws import SamplingLaw
-from estimand.hypotests.critical_regions import ExactTestResult, SampleTest, samples
+from estimand.hypotests import _normal_fits
+from estimand.hypotests.arguments import samples
+from estimand.hypotests.critical_regions import ExactTestResult, SampleTest, ScaleTestResult
 from estimand.hypotests.means import ttest_1samp, ttest_ind
 from estimand.hypotests.noncentral import Fisher, Student
 from estimand.hypotests.one_parameter import MonotoneTest, null_ends
@@ -30,10 +32,12 @@ def _scaled_pair(like: Any, first: int) -> tuple[int, int]:
     return first, max(-(-first * like[1] // like[0]), 2)
 
 
-def _squares(data: Floats, mean: float | None = None) -> Values:
-    """The sum of squares of each sample about its own mean, or a given one."""
-    rows = data.reshape(-1, data.shape[-1])
-    return (Normal()._fit_rows(rows, mean)[1] * rows.shape[1]).reshape(data.shape[:-1])[()]
+def _spread(data: Floats, mean: float | None = None) -> Values:
+    """The root of each sample's sum of squares about its own mean, or a given one."""
+    rows = checks.contiguous(data).reshape(-1, data.shape[-1])
+    roots = np.empty(len(rows))
+    _normal_fits.root_squares(rows, np.nan if mean is None else mean, roots)
+    return roots.reshape(data.shape[:-1])[()]
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,7 +119,9 @@ class TTest(SampleTest):
             return test._result(ttest_1samp(first, self.null, axis=-1).statistic)
         second = samples("y", y, axis, nan_policy)
         test = self._for_data((first.shape[-1], second.shape[-1]))
-        return test._result(ttest_ind(first - self.null, second, axis=-1).statistic)
+        return test._result(
+            ttest_ind(first - self.null if self.null else first, second, axis=-1).statistic
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,6 +146,9 @@ class VarianceTest(MonotoneTest):
     --------
     >>> np.round(es.hypotests.VarianceTest(1, n=10).critical_values, 5)
     array([ 2.95321, 20.30495])
+    >>> result = es.hypotests.VarianceTest(4, alternative="greater")([1, 2, 4, 7, 11])
+    >>> print(result.pvalue.round(4), np.round(result.confidence_interval(), 3))
+    0.0024 [6.956   inf]
     """
 
     null: Any
@@ -152,6 +161,7 @@ class VarianceTest(MonotoneTest):
         self._set(null=self._checked_null(positive("null", self.null), False))
         if self.mean is not None:
             self._set(mean=checks.number("mean", self.mean), _fewest=1)
+            checks.finite("mean", np.array(self.mean))
         self._set(n=None if self.n is None else checks.count("n", self.n, self._fewest))
 
     def _null_ends(self) -> tuple[Any, ...]:
@@ -168,11 +178,13 @@ class VarianceTest(MonotoneTest):
     def _likelihood(self, theta: float) -> SamplingLaw:
         return replace(self._law(theta), n=self._n)
 
-    def __call__(self, x: Data, *, axis: int = -1, nan_policy: str = "raise") -> ExactTestResult:
+    def __call__(self, x: Data, *, axis: int = -1, nan_policy: str = "raise") -> ScaleTestResult:
         """Test the observations."""
         data = samples("x", x, axis, nan_policy)
         test = self._for_data(data.shape[-1])
-        return test._result(_squares(data, self.mean) / self._null_ends()[0])
+        with np.errstate(over="ignore"):
+            statistic = (_spread(data, self.mean) / math.sqrt(self._null_ends()[0])) ** 2
+        return test._scale_result(statistic)
 
 
 @dataclass(frozen=True, eq=False)
@@ -228,11 +240,14 @@ class VarianceRatioTest(MonotoneTest):
 
     def __call__(
         self, x: Data, y: Data, *, axis: int = -1, nan_policy: str = "raise"
-    ) -> ExactTestResult:
+    ) -> ScaleTestResult:
         """Test the variance of x over that of y."""
         first, second = samples("x", x, axis, nan_policy), samples("y", y, axis, nan_policy)
         test = self._for_data((first.shape[-1], second.shape[-1]))
-        top, bottom = _squares(first) / test.df[0], _squares(second) / test.df[1]
-        if np.any(flat := (top == 0) | (bottom == 0)):
+        top, bottom = _spread(first), _spread(second)
+        if (flat := (top == 0) | (bottom == 0)).any():
             warn("a sample is constant, which no normal law gives, so its test is NaN")
-        return test._result(top / np.where(flat, np.nan, bottom) / self._null_ends()[0])
+            bottom = np.where(flat, np.nan, bottom)
+        with np.errstate(over="ignore"):
+            statistic = (top / bottom) ** 2 * (test.df[1] / test.df[0]) / self._null_ends()[0]
+        return test._scale_result(statistic)

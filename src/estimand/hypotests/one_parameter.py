@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -14,7 +14,9 @@ from estimand.families._sampling_laws import Kind, Order
 from estimand.families.roots import last_inside
 from estimand.families.samples import positive
 from estimand.families.sampling_laws import SamplingLaw, StatisticLaw
-from estimand.hypotests.critical_regions import ExactTestResult, Region, SampleTest, samples
+from estimand.hypotests import tabulated
+from estimand.hypotests.arguments import samples
+from estimand.hypotests.critical_regions import ExactTestResult, Region, SampleTest, ScaleTestResult
 from estimand.hypotests.statistic_laws import Maximum
 
 _ORDERS = {
@@ -64,7 +66,7 @@ class MonotoneTest(SampleTest):
 
     @cached_property
     def _ends(self) -> list[SamplingLaw]:
-        return [self._law(theta) for theta in self._null_ends()]
+        return cast("list[SamplingLaw]", self._nulls)
 
     @cached_property
     def _rankings(self) -> list[SamplingLaw]:
@@ -82,6 +84,9 @@ class MonotoneTest(SampleTest):
             return super()._pvalue(t, share) if self._has_plain_tails else self._pvalue(t)
         if np.ndim(share):
             raise ValueError("a two-sided randomised p-value needs method='equal-tails'")
+        return self._two_sided_pvalue(t)
+
+    def _two_sided_pvalue(self, t: Values) -> Values:
         return two_sided_pvalue(self._ends, self._rankings, self.method, t)
 
     def _exact_region(self) -> Region:
@@ -158,6 +163,9 @@ class ExponentialFamilyTest(MonotoneTest):
     ----------
     family : ExponentialFamily or str
         Such as "binomial", "poisson", "exponential" or ``Gaussian().with_dispersion(sigma**2)``.
+        The sums of a `families.CumulantFamily` with a `log_base` are convolved: exactly if it is
+        discrete, and otherwise to about 1e-5 in every probability. It takes the methods "unbiased"
+        and "equal-tails".
     null : float or (low, high)
         The mean of one observation. With an interval, the null hypothesis is that it lies inside.
     n : float, optional
@@ -188,23 +196,61 @@ class ExponentialFamilyTest(MonotoneTest):
                 f"the {family.name} model is no one-parameter exponential family; see TTest, "
                 "VarianceTest, UniformEndpointTest and likelihood_ratio_test"
             )
-        if not family._has_sum_law:
-            raise ValueError(
-                f"sums of the {family.name} family have no closed-form law; if it has a density, "
-                "LocallyBestTest gives the same one-sided test by convolution or simulation"
-            )
         null = np.asarray(family.check_parameter(self.null, "null"))
         low, high = family.mean_range
         checks.require((null > low) & (null < high), "null", null, "it must lie inside its range")
         self._set(family=family, null=self._checked_null(null, family.discrete))
-        family.sum_law(null, 1 if self.n is None else checks.number("n", self.n))
+        if not self._is_tabulated:
+            family.sum_law(null, 1 if self.n is None else checks.number("n", self.n))
+            return
+        family(self._null_ends()[0])  # refuses a family without a density
+        self._set(n=None if self.n is None else checks.count("n", self.n))
+        if (self.n or 0) > self._most:
+            raise ValueError(f"n is limited to {self._most:,} for a {family.name} family")
+        if self.method not in ("unbiased", "equal-tails"):
+            raise ValueError(
+                f"for a {family.name} family, method must be 'unbiased' or 'equal-tails'; see "
+                "also likelihood_ratio_test"
+            )
+
+    @cached_property
+    def _is_tabulated(self) -> bool:
+        return not self.family._has_sum_law
+
+    @property
+    def _most(self) -> int:
+        return tabulated.MOST_TERMS if self._is_tabulated else super()._most
+
+    @cached_property
+    def _balance(self) -> tabulated.Balance | None:
+        balanced = self.alternative == "two-sided" and self.method == "unbiased"
+        return (
+            tabulated.Balance(cast("Any", self._nulls)) if balanced and self._is_tabulated else None
+        )
+
+    def _exact_region(self) -> Region:
+        return self._balance.region(self.alpha) if self._balance else super()._exact_region()
+
+    @property
+    def _has_plain_tails(self) -> bool:
+        return not self._balance and super()._has_plain_tails
+
+    def _two_sided_pvalue(self, t: Values) -> Values:
+        return self._balance.pvalue(t) if self._balance else super()._two_sided_pvalue(t)
+
+    def power(self, theta: Any) -> Values:
+        if self._is_tabulated and np.ndim(theta):
+            return np.vectorize(super().power, [float])(self.family.check_parameter(theta))
+        return super().power(theta)
 
     def _null_ends(self) -> tuple[Any, ...]:
         return null_ends(self.null)
 
-    def _law(self, theta: Any) -> SamplingLaw:
-        law: SamplingLaw = self.family._sum_law(self.family.check_parameter(theta), self._n)
-        return law
+    def _law(self, theta: Any) -> Any:
+        mean = self.family.check_parameter(theta)
+        if self._is_tabulated:
+            return tabulated.sum_law(self.family, float(mean), self._n)
+        return self.family._sum_law(mean, self._n)
 
     def pvalue(self, statistic: Data) -> Values:
         total = checks.floats("statistic", statistic)
@@ -271,8 +317,8 @@ class UniformEndpointTest(SampleTest):
             return super()._pvalue(t, share)
         return np.where(t > self.null, 0, self._nulls[0].cdf(t + 0 * share))[()]
 
-    def __call__(self, x: Data, *, axis: int = -1, nan_policy: str = "raise") -> ExactTestResult:
+    def __call__(self, x: Data, *, axis: int = -1, nan_policy: str = "raise") -> ScaleTestResult:
         """Test the observations."""
         data = samples("x", x, axis, nan_policy)
         Uniform().check_sample(data.ravel())
-        return self._for_data(data.shape[-1])._result(data.max(axis=-1))
+        return self._for_data(data.shape[-1])._scale_result(data.max(axis=-1))

@@ -11,8 +11,10 @@ from estimand._core.typing import Data, Floats, Values
 from estimand.empirical import ranks
 from estimand.empirical._ranks import AVERAGE
 from estimand.hypotests import _rank_sums, _score_sums
-from estimand.hypotests.batches import Axes, Batch, flag, named, side_of
+from estimand.hypotests.arguments import flag, side_of
+from estimand.hypotests.batches import Axes, Batch, named
 from estimand.hypotests.resampled import Resampler, centred_pvalues
+from estimand.hypotests.results import BatchResult
 from estimand.hypotests.score_laws import TOO_LARGE
 
 ASYMPTOTIC, EXACT, MONTE_CARLO = range(3)
@@ -29,7 +31,7 @@ _FEW_PAIRS = 50
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class RankTestResult(TestResult):
+class RankTestResult(BatchResult):
     """The result of a rank test.
 
     Attributes
@@ -39,6 +41,11 @@ class RankTestResult(TestResult):
         The standardised statistic of the normal approximation, whichever method was used.
     method : str or ndarray
         Where the p-value comes from: "exact", "monte_carlo" or "asymptotic"; "none" if it is NaN.
+
+    Examples
+    --------
+    >>> es.wilcoxon([1, -2, 3, 4]).method
+    'exact'
     """
 
     zstatistic: Values
@@ -49,9 +56,8 @@ class RankTestResult(TestResult):
         names = _METHOD_NAMES[np.nan_to_num(self._method, nan=-1).astype(np.intp)]
         return names if names.ndim else str(names)
 
-    def __repr__(self) -> str:
-        shown = f"statistic={self.statistic!r}, pvalue={self.pvalue!r}, method={self.method!r}"
-        return f"{type(self).__name__}({shown})"
+    def _shown(self) -> list[str]:
+        return ["statistic", "pvalue", "method"]
 
 
 def rank_side(alternative: str, two_sided: str) -> int:

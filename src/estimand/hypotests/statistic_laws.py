@@ -73,7 +73,7 @@ class Frozen(StatisticLaw):
     law: Any
 
     def _mass(self, t: Data) -> Values:
-        return self.law.pmf(t) if hasattr(self.law, "pmf") else 0
+        return self.law.pmf(np.where(np.isinf(t), np.nan, t)) if hasattr(self.law, "pmf") else 0
 
     def cdf(self, t: Data) -> Values:
         return self.law.cdf(t)
