@@ -97,7 +97,7 @@ def our_length_biased(x):
 
 def statsmodels_density(x):
     kdensityfft = import_module("statsmodels.nonparametric.kde").kdensityfft
-    return kdensityfft(np.asarray(x), bw="silverman", gridsize=1024)[0]
+    return kdensityfft(np.asarray(x, dtype=float), bw="silverman", gridsize=1024)[0]
 
 
 def scipy_median(x):
@@ -105,8 +105,8 @@ def scipy_median(x):
     return stats.quantile_test(x, q=0).confidence_interval()
 
 
-ORDER_LAW = empirical.OrderStatisticLaw(stats.norm(), 9, 3)
-RANGE_LAW = empirical.RangeLaw(stats.norm(), 5)
+ORDER_LAW = empirical.OrderStatisticLaw(stats.Normal(), 9, 3)
+RANGE_LAW = empirical.RangeLaw(stats.Normal(), 5)
 
 
 @functools.cache

@@ -269,3 +269,13 @@ def test_huge_integers_stay_exact_beside_nulls(hold):
     assert es.ecdf(x, **omit)(base + 1) == 1 / 3
     assert_array_equal(es.rankdata(x, **omit), [3, np.nan, 1, 2])
     assert es.mannwhitneyu(x, [base], **omit).statistic == 3
+
+
+def test_batches_of_every_short_length(rng):
+    for n in range(1, 131):
+        x = rng.normal(size=(19, n)).round(1)
+        ranks = rng.integers(1, n + 1, 2)
+        assert_array_equal(es.order_statistics(x, ranks), np.sort(x)[:, ranks - 1].T)
+        columns = np.ascontiguousarray(x.T)
+        assert_array_equal(es.order_statistics(columns, np.arange(n) + 1, 0), np.sort(columns, 0))
+        assert_array_equal(es.order_statistics(x[::-1, ::-1], n), x.max(axis=1)[::-1])

@@ -194,3 +194,14 @@ def test_signed_ranks_with_their_own_ties_in_each_row(alternative, n, rng):
         plus = doubled[signs > 0].sum()
         tails = {"less": law[: plus + 1].sum(), "greater": law[plus:].sum()}
         assert pvalue == tails.get(alternative, min(2 * min(tails.values()), 1))
+
+
+def test_a_kept_law_serves_only_its_own_scores(rng):
+    """A call keeps its law for the next."""
+    x, y = rng.normal(size=(2, 12, 9))
+    x[::3], y[::3] = x[::3].round(), y[::3].round()
+    for side in ("less", "two-sided"):
+        options = {"method": "exact", "alternative": side}
+        alone = [es.mannwhitneyu(a, b, **options).pvalue for a, b in zip(x, y, strict=True)]
+        assert es.mannwhitneyu(x, y, axis=1, **options).pvalue.tolist() == alone
+        assert alone[2] == pytest.approx(stats.mannwhitneyu(x[2], y[2], **options).pvalue, 1e-12)

@@ -185,13 +185,15 @@ def count_distinct(const double[::1] x, uint64_t[:, ::1] table, int bits):
     return room >= 0 and probes >= 0
 
 
-def is_sorted(const double[::1] x):
-    """False for a NaN too. It stops at the first descent."""
-    cdef Py_ssize_t i = 1, n = x.shape[0]
+def count_runs(const double[::1] x, Py_ssize_t most):
+    """The number of stretches that never fall, or more than `most`. A NaN is one of its own."""
+    cdef Py_ssize_t i, start = 1, runs = 1, n = x.shape[0]
     with nogil:
-        while i < n and x[i - 1] <= x[i]:
-            i += 1
-    return i >= n
+        while start < n and runs <= most:
+            for i in range(start, min(start + 64, n)):
+                runs += not x[i - 1] <= x[i]
+            start += 64
+    return runs
 
 
 def tag_with_index(const double[::1] x, double centre, Py_ssize_t first, int bits, double[::1] out):

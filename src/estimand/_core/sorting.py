@@ -44,8 +44,16 @@ def histogram(
     return None if any(missing) else counts
 
 
+def is_sorted(x: Array) -> bool:
+    """Whether a long float64 vector is in order, without NaN. It stops at the first descent."""
+    plain = len(x) > 2000 and x.dtype == np.float64 and x.flags.c_contiguous and x.flags.aligned
+    return plain and _buckets.count_runs(x, 1) == 1
+
+
 def sort(x: Array, workers: int | None) -> Floats:
     """A sorted float64 copy, with NaN last."""
+    if is_sorted(x):
+        return np.array(x)
     counts = None
     if len(x) >= _LONG and threads.count_workers(workers) > 1:
         buckets = _buckets.Buckets(sorted_subsample(x, 4096))
@@ -103,12 +111,12 @@ def few_distinct(x: Array, workers: int | None) -> tuple[Floats, Floats] | None:
 
 def sort_rows(rows: Array, workers: int | None) -> Floats:
     """A float64 copy with each row sorted, and NaN last."""
+    if len(rows) == 1:
+        return sort(rows[0], workers)[None]
     if rows.size < _LONG:
         out = np.array(rows, dtype=np.float64, order="C")
         out.sort()
         return out
-    if len(rows) == 1:
-        return sort(rows[0], workers)[None]
     out = np.empty(rows.shape)
 
     def task(some: slice) -> None:
@@ -126,7 +134,7 @@ def sort_each(arrays: list[Floats], workers: int | None) -> list[Floats]:
         return [sort_rows(array, workers) for array in arrays]
 
     def task(rows: Floats) -> Floats:
-        done = len(rows) == 1 and _buckets.is_sorted(rows[0])
+        done = len(rows) == 1 and is_sorted(rows[0])
         return rows if done else sort_rows(rows, 1 if side_by_side else workers)
 
     # With a thread for each array and none to spare, cutting them up is only more work.
@@ -141,7 +149,10 @@ def sort_with_order(x: Floats, workers: int | None) -> tuple[Floats, Indices]:
     `numpy.argsort`. The few that those bits put out of order are sorted again.
     """
     n = len(x)
-    if n < 1024:
+    if is_sorted(x):
+        return np.array(x), np.arange(n)
+    # NumPy's stable sort merges what is already in order.
+    if n < 1024 or _buckets.count_runs(x, 4) <= 4:
         order = np.argsort(x, kind="stable")
         return x[order], order
     bits = (n - 1).bit_length()
@@ -179,6 +190,9 @@ def count_at_most(points: Floats, queries: Floats, workers: int | None) -> Indic
     if len(points) > 1 << 20 and len(queries) > 1 << 16 and not np.isnan(queries.min()):
         queries, order = sort_with_order(queries, workers)
     counts = np.empty(len(queries), dtype=np.intp)
+    if len(queries) <= 1 << 16:
+        _buckets.count_at_most(points, queries, counts)
+        return counts
 
     def search(chunk: slice) -> None:
         found = np.empty_like(counts[chunk])

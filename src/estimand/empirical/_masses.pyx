@@ -86,6 +86,32 @@ def concave_majorant(const double[::1] x, const double[::1] below, double origin
     return result
 
 
+def kinds_of_record(const double[::1] time, const unsigned char[::1] seen, const double[::1] mass):
+    """For sorted times: the distinct ones; and each kind's count and run of points, which are
+    numbered from the last time back. `seen` and `mass` may be None."""
+    cdef Py_ssize_t i = time.shape[0] - 1, n = time.shape[0], point = 0, kinds = 0, event
+    cdef bint flagged = seen is not None, counted = mass is not None
+    cdef double totals[2]
+    cdef double here
+    numbers, places = np.empty((2, n)), np.empty((2, n), dtype=np.intp)
+    cdef double[:, ::1] out = numbers
+    cdef Py_ssize_t[:, ::1] runs = places
+    with nogil:
+        while i >= 0:
+            here, totals[0], totals[1] = time[i], 0, 0
+            while i >= 0 and time[i] == here:
+                # Nothing lies beyond the last time, so a record censored there ends there.
+                totals[not flagged or point == 0 or seen[i]] += mass[i] if counted else 1
+                i -= 1
+            for event in range(2):
+                if totals[event]:
+                    out[1, kinds], runs[0, kinds] = totals[event], point * event
+                    runs[1, kinds], kinds = point + 1, kinds + 1
+            out[0, n - 1 - point], point = here, point + 1
+    found = numbers[0, n - point:], numbers[1, :kinds], places[0, :kinds], places[1, :kinds]
+    return found if 2 * point > n else tuple([each.copy() for each in found])
+
+
 cdef class Runs:
     """The observations and the room to work on them, for one thread."""
 

@@ -2,6 +2,7 @@ from estimand._core.typing import Floats, Indices
 
 METHODS: tuple[str, ...]
 RANKS: int
+SHORT: int
 SPARE: int
 
 def positions(
@@ -31,3 +32,16 @@ def weighted_positions(
     high: Indices,
     fractions: Floats,
 ) -> None: ...
+def of_sorted(x: Floats, q: Floats, method: int, out: Floats) -> bool: ...
+def of_short_rows(rows: Floats, q: Floats, method: int, precision: float, out: Floats) -> bool: ...
+def gather_masses(mass: Floats, order: Indices, counts: bool, out: Floats) -> bool: ...
+def of_weighted(
+    x: Floats,
+    order: Indices,
+    cumulative: Floats,
+    q: Floats,
+    method: int,
+    precision: float,
+    counts: bool,
+    out: Floats,
+) -> bool: ...

@@ -4,6 +4,7 @@ Ranks count from 0 here. The methods are those of Hyndman and Fan (1996), "Sampl
 statistical packages", and NumPy's four older ones.
 """
 
+from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, NAN, ceil, fabs, floor, isfinite, rint, sqrt
 from libc.stdint cimport uint64_t
@@ -11,8 +12,8 @@ from libc.stdlib cimport free, malloc
 
 from estimand._core.random cimport mix
 from estimand._core.vector cimport (
-    WIDTH, compress, equal, isplat, isum_lanes, ivec, less, load, load_or, padded, prefetch, splat,
-    store, tally, vec,
+    WIDTH, compress, equal, isplat, isum_lanes, ivec, lane, less, load, load_columns,
+    load_or, load_strided, padded, prefetch, splat, store, tally, vec, vmax, vmin,
 )
 
 METHODS = (
@@ -22,6 +23,7 @@ METHODS = (
 )
 RANKS = BY_RANK  # a further method, whose "probabilities" are ranks from 1
 SPARE = WIDTH
+SHORT = min(LONGEST, 16 * WIDTH)
 
 cdef enum:
     INVERTED_CDF, AVERAGED, CLOSEST, INTERPOLATED, HAZEN, WEIBULL, LINEAR, MEDIAN_UNBIASED
@@ -31,6 +33,8 @@ cdef enum:
     FEW = 32  # values that are ranked directly
     STAGE = 1024
     SAMPLE = 1024
+    LONGEST = 128  # row for a sorting network
+    EXCHANGES = 1471  # in the network of that length
 
 
 cdef struct Position:
@@ -281,20 +285,114 @@ cdef bint select(
     return True
 
 
-def of_vector(const double[::1] x, double q, int method):
-    """One quantile of at least one value; NaN if there is a NaN."""
-    cdef Py_ssize_t n = x.shape[0]
+def of_vector(x, double q, int method):
+    """One quantile of a contiguous float64 array that is not empty; NaN if there is a NaN."""
+    # A memoryview would cost more than the selection among a hundred values.
+    cdef Py_buffer view
+    PyObject_GetBuffer(x, &view, PyBUF_SIMPLE)
+    cdef Py_ssize_t n = view.len // 8
     cdef Position at = locate(n, q, method, 0)
     cdef double pair[2]
     cdef double* work = <double*>malloc(2 * (n + WIDTH) * sizeof(double))
-    cdef bint complete
-    if work == NULL:
-        raise MemoryError
+    cdef bint complete = False, failed = work == NULL
     pair[1] = 0
-    with nogil:
-        complete = select(&x[0], n, n, at.rank, 1 + (at.fraction > 0), work, n + WIDTH, pair)
-        free(work)
+    if not failed:
+        with nogil:
+            complete = select(
+                <double*>view.buf, n, n, at.rank, 1 + (at.fraction > 0), work, n + WIDTH, pair
+            )
+            free(work)
+    PyBuffer_Release(&view)
+    if failed:
+        raise MemoryError
     return blend(pair[0], pair[1], at.fraction) if complete else NAN
+
+
+def of_sorted(const double[::1] x, const double[::1] q, int method, double[::1] out):
+    """Return False unless x is free of NaN and every q is a probability."""
+    cdef Py_ssize_t j, n = x.shape[0]
+    cdef Position at
+    for j in range(q.shape[0]):
+        if not 0 <= q[j] <= 1:
+            return False
+        at = locate(n, q[j], method, 0)
+        out[j] = blend(x[at.rank], x[at.rank + (at.fraction > 0)], at.fraction)
+    return x[n - 1] == x[n - 1]
+
+
+cdef Py_ssize_t plan_network(Py_ssize_t n, bint* needed, unsigned char* pairs) noexcept nogil:
+    """The comparisons of Batcher's merge exchange (Knuth's 5.2.2 M) that reach a needed place.
+
+    They are written to the end of 2 * EXCHANGES places. Return where they start.
+    """
+    cdef Py_ssize_t i, p, q, r, d, top = 1, count = 0, start = 2 * EXCHANGES
+    while 2 * top < n:
+        top *= 2
+    p = top
+    while p:
+        q, r, d = top, 0, p
+        while d:
+            for i in range(n - d):
+                if i & p == r:
+                    pairs[count], pairs[count + 1], count = i, i + d, count + 2
+            q, r, d = q // 2, p, q - p
+        p //= 2
+    for i in range(count - 2, -1, -2):
+        if needed[pairs[i]] or needed[pairs[i + 1]]:
+            needed[pairs[i]] = needed[pairs[i + 1]] = True
+            start -= 2
+            pairs[start], pairs[start + 1] = pairs[i], pairs[i + 1]
+    return start
+
+
+def of_short_rows(
+    const double[:, :] rows, const double[::1] q, int method, double precision, double[:, ::1] out
+):
+    """Quantiles of at least SPARE rows of up to SHORT values, one row to each vector lane.
+
+    Return False on meeting a NaN.
+    """
+    cdef Py_ssize_t i, j, k, first, start, n = rows.shape[1], count = rows.shape[0]
+    cdef Py_ssize_t down = rows.strides[0] // 8, across = rows.strides[1] // 8
+    cdef vec held[LONGEST]
+    cdef vec a, b
+    cdef bint needed[LONGEST]
+    cdef unsigned char pairs[2 * EXCHANGES]
+    cdef const double* x
+    cdef ivec valid
+    cdef bint complete = True
+    cdef Position* at = <Position*>malloc(q.shape[0] * sizeof(Position))
+    if at == NULL:
+        raise MemoryError
+    with nogil:
+        for j in range(n):
+            needed[j] = False
+        for j in range(q.shape[0]):
+            at[j] = locate(n, q[j], method, precision)
+            needed[at[j].rank] = needed[at[j].rank + (at[j].fraction > 0)] = True
+        start = plan_network(n, needed, pairs)
+        for 0 <= i < count by WIDTH:
+            first, j, valid = min(i, count - WIDTH), 0, isplat(0)
+            x = &rows[first, 0]
+            while across == 1 and j + 4 <= n:
+                load_columns(x + j, down, held + j)
+                j += 4
+            for k in range(j, n):
+                held[k] = load(x + k * across) if down == 1 else load_strided(x + k * across, down)
+            for k in range(n):
+                valid = tally(valid, equal(held[k], held[k]))
+            if <Py_ssize_t>isum_lanes(valid) < n * WIDTH:
+                complete = False
+                break
+            for start <= k < 2 * EXCHANGES by 2:
+                a, b = held[pairs[k]], held[pairs[k + 1]]
+                held[pairs[k]], held[pairs[k + 1]] = vmin(a, b), vmax(b, a)
+            for j in range(q.shape[0]):
+                a, b = held[at[j].rank], held[at[j].rank + (at[j].fraction > 0)]
+                for k in range(WIDTH):
+                    out[first + k, j] = blend(lane(a, k), lane(b, k), at[j].fraction)
+        free(at)
+    return complete
 
 
 def of_rows(
@@ -339,30 +437,61 @@ cdef Py_ssize_t first_above(const double* cumulative, Py_ssize_t n, double level
     return low
 
 
+cdef inline Position weighted_position(
+    const double* cumulative, Py_ssize_t n, double q, int method, double precision, bint counts,
+    Py_ssize_t* high,
+) noexcept nogil:
+    """With `counts` the weights are frequencies; without, the method must be the inverse ECDF."""
+    cdef double total = cumulative[n - 1], level
+    cdef Position at = Position(0, 0)
+    if counts:
+        at = locate(total, q, method, precision)
+        level = at.rank
+    else:
+        level = total * (1 - DBL_EPSILON / 2) if q == 1 else q * total * (1 - slack(1, precision))
+    at.rank = first_above(cumulative, n, level)
+    high[0] = first_above(cumulative, n, level + 1) if at.fraction > 0 else at.rank
+    return at
+
+
 def weighted_positions(
     const double[:, ::1] cumulative, const double[::1] q, int method, double precision,
     bint counts, Py_ssize_t[:, ::1] low, Py_ssize_t[:, ::1] high, double[:, ::1] fractions,
 ):
-    """The two places in each sorted row that a quantile lies between, from cumulative weights.
-
-    With `counts` the weights are frequencies; without, the method must be the inverse ECDF.
-    """
+    """The two places in each sorted row that a quantile lies between, from cumulative weights."""
     cdef Py_ssize_t i, j, n = cumulative.shape[1]
-    cdef double total, level
     cdef Position at
     with nogil:
         for i in range(cumulative.shape[0]):
-            total = cumulative[i, n - 1]
             for j in range(q.shape[0]):
-                if counts:
-                    at = locate(total, q[j], method, precision)
-                    level = at.rank
-                else:
-                    at.fraction = 0
-                    level = q[j] * total * (1 - slack(1, precision))
-                    if q[j] == 1:
-                        level = total * (1 - DBL_EPSILON / 2)
-                low[i, j] = high[i, j] = first_above(&cumulative[i, 0], n, level)
-                if at.fraction > 0:
-                    high[i, j] = first_above(&cumulative[i, 0], n, level + 1)
-                fractions[i, j] = at.fraction
+                at = weighted_position(
+                    &cumulative[i, 0], n, q[j], method, precision, counts, &high[i, j]
+                )
+                low[i, j], fractions[i, j] = at.rank, at.fraction
+
+
+def gather_masses(
+    const double[::1] mass, const Py_ssize_t[::1] order, bint counts, double[:, ::1] out
+):
+    """Put the weights in order. Return False unless all are valid, and their sum is ordinary."""
+    cdef Py_ssize_t i
+    cdef double total = 0
+    cdef bint valid = True
+    for i in range(mass.shape[0]):
+        out[0, i] = mass[order[i]]
+        valid &= (mass[i] >= 0) & (not counts or mass[i] == floor(mass[i]))
+        total += mass[i]
+    return valid and 1e-200 < total < (9e15 if counts else 1e200)
+
+
+def of_weighted(
+    const double[::1] x, const Py_ssize_t[::1] order, const double[:, ::1] cumulative,
+    const double[::1] q, int method, double precision, bint counts, double[::1] out,
+):
+    """The quantiles of one sample, from the order that sorts it. Return False if it has a NaN."""
+    cdef Py_ssize_t j, high, n = x.shape[0]
+    cdef Position at
+    for j in range(q.shape[0]):
+        at = weighted_position(&cumulative[0, 0], n, q[j], method, precision, counts, &high)
+        out[j] = blend(x[order[at.rank]], x[order[high]], at.fraction)
+    return x[order[n - 1]] == x[order[n - 1]]

@@ -1,4 +1,4 @@
-"""Risk sets and product-limit curves."""
+"""Step functions, risk sets and product-limit curves."""
 
 from libc.math cimport NAN, sqrt
 
@@ -36,6 +36,20 @@ def step_values(
                 out[i] = NAN
             else:
                 out[i] = values[passed[i] - 1] if passed[i] else before
+
+
+def shares_at(
+    const double[::1] cumulative, double n, const double[::1] queries, const Py_ssize_t[::1] passed,
+    double[::1] out,
+):
+    """An ECDF, likewise. Without `cumulative` weights, each of its n steps counts once."""
+    cdef Py_ssize_t i
+    cdef bint weighted = cumulative is not None
+    cdef double below, total = cumulative[cumulative.shape[0] - 1] if weighted else n
+    with nogil:
+        for i in range(queries.shape[0]):
+            below = cumulative[passed[i] - 1] if weighted and passed[i] else passed[i]
+            out[i] = below / total if queries[i] == queries[i] else NAN
 
 
 cdef struct Product:

@@ -44,7 +44,9 @@ def uniform_order_cdf(upper: Data, *, lower: Data = None) -> float:
         return 1.0
     high = np.minimum.accumulate(high.clip(0, 1)[::-1])[::-1]
     low = np.maximum.accumulate(low.clip(0, 1))
-    return _crossing.probability_within(n * low, n * high, 1e-305)
+    # Paths of negligible probability are most of the work, and matter only to a tiny result.
+    found = _crossing.probability_within(n * low, n * high, 1e-35)
+    return found if found > 1e-12 else _crossing.probability_within(n * low, n * high, 1e-305)
 
 
 def dkw_radius(n: int, level: float) -> float:

@@ -8,6 +8,7 @@ import numpy as np
 
 from estimand._core import checks, sorting
 from estimand._core.errors import warn
+from estimand._core.results import Interval
 from estimand._core.typing import Array, Data, Floats, Values
 from estimand.empirical import _survival
 
@@ -69,11 +70,17 @@ def records(
     return arrays, arrays.pop("frequencies", None)
 
 
+def band_around(centre: Values, radius: Values) -> Interval:
+    """Cut off at 0 and 1."""
+    low, high = np.asarray(centre - radius), np.asarray(centre + radius)
+    return Interval(np.maximum(low, 0.0, out=low)[()], np.minimum(high, 1.0, out=high)[()])
+
+
 def tail_sums(masses: Floats) -> Floats:
     """The mass beyond each point along the last axis, summed from the far end for its digits."""
-    beyond = np.zeros_like(masses)
-    beyond[..., :-1] = np.cumsum(masses[..., :0:-1], axis=-1)[..., ::-1]
-    return np.minimum(beyond, 1)
+    beyond = np.zeros(masses.shape)
+    np.add.accumulate(masses[..., :0:-1], axis=-1, out=beyond[..., -2::-1])
+    return np.minimum(beyond, 1.0, out=beyond)
 
 
 @dataclass(frozen=True, repr=False, eq=False)

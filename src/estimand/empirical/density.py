@@ -13,6 +13,7 @@ from estimand._core.errors import warn
 from estimand._core.results import Interval
 from estimand._core.typing import Data, Floats, Values
 from estimand.empirical import _kernel_sums
+from estimand.empirical.curves import records
 from estimand.empirical.gridding import KERNELS, GriddedDensity, Gridder
 from estimand.empirical.quantiles import order_statistics, quantile
 
@@ -33,7 +34,12 @@ def _silverman(sd: Values, quartile_range: Values, n: Values) -> Values:
 
 def rule_of_thumb(rows: Floats) -> Floats:
     """Silverman's bandwidth for each row."""
-    n, (low, high) = rows.shape[1], quantile(rows, [0.25, 0.75], axis=1)
+    n = rows.shape[1]
+    low, high = (
+        quantile(rows, [0.25, 0.75], axis=1)
+        if len(rows) > 1
+        else np.array([[quantile(rows, 0.25)], [quantile(rows, 0.75)]])
+    )
     # A quartile is within two standard deviations of the mean, so these sums barely cancel.
     with np.errstate(over="ignore", invalid="ignore"):
         sd = _deviation(rows, low)
@@ -54,6 +60,11 @@ def _deviation(rows: Floats, origins: Floats) -> Floats:
 
 def density_at(rows: Floats, points: Floats, bandwidths: Floats) -> Floats:
     """Each row's Gaussian density estimate at its own point."""
+    if len(rows) == 1:
+        sums, shape = np.zeros(1), KERNELS["gaussian"].shape
+        given = checks.contiguous(rows[0]), None, checks.contiguous(points)
+        _kernel_sums.at_queries(shape, bandwidths[0], *given, sums)
+        return sums / (rows.shape[1] * bandwidths)
     gaps = (rows - points[:, None]) / bandwidths[:, None]
     return np.asarray(_gaussian(gaps).mean(axis=1) / bandwidths)
 
@@ -172,13 +183,6 @@ class KernelDensity:
         return f"KernelDensity({len(self._points)} points, bandwidth={self.bandwidth:.6g})"
 
 
-def _sample(given: dict[str, Data], nan_policy: str) -> dict[str, Floats]:
-    arrays = checks.finite_rows(given, checks.option("nan_policy", nan_policy, ("raise", "omit")))
-    if not len(arrays["x"]) or not arrays.get("weights", np.ones(1)).any():
-        raise ValueError("x has no observations")
-    return arrays
-
-
 def _kept(x: Floats, workers: int | None) -> tuple[Floats, tuple[float, float]]:
     """A copy and its range from one pass. The range is NaN unless all values are finite."""
     copy = np.empty(len(x))
@@ -228,9 +232,11 @@ def kernel_density(
     if weights is None and type(x) is np.ndarray and x.ndim == 1 and len(x):
         points, ends = _kept(checks.contiguous(checks.reals("x", x)), workers)
     if math.isnan(ends[0]):
-        arrays = _sample({"x": x} if weights is None else {"x": x, "weights": weights}, nan_policy)
+        arrays = records({"x": x, "weights": weights}, None, nan_policy)[0]
         (points, ends), masses = _kept(arrays["x"], workers), arrays.get("weights")
     if masses is not None:
+        if not masses.any():
+            raise ValueError("x has no observations with weights")
         masses = masses / masses.max()
         masses /= masses.sum()
     if bandwidth is not None:
@@ -240,8 +246,10 @@ def kernel_density(
     else:
         low, high = quantile(points, [0.25, 0.75], method="inverted_cdf", weights=masses)
         unit = max(-ends[0], ends[1]) or 1
-        n, gaps = 1 / (masses @ masses), (points - low) / unit
-        sd = unit * math.sqrt((gaps - gaps @ masses) ** 2 @ masses * n / max(n - 1, 1))
+        n, gaps = 1 / (masses * masses).sum(), (points - low) / unit
+        sd = unit * math.sqrt(
+            ((gaps - (gaps * masses).sum()) ** 2 * masses).sum() * n / max(n - 1, 1)
+        )
         width = _silverman(sd, high - low, n)
     if not 0 < width < np.inf:
         raise ValueError(f"bandwidth must be finite and > 0, not {width}; constant data need one")
@@ -288,7 +296,7 @@ def quantile_estimate(
     miss, level = 1 - checks.confidence_level(confidence_level), checks.number("p", p)
     if not 0 < level < 1:
         raise ValueError(f"p must lie between 0 and 1, not {p}")
-    data = _sample({"x": x}, nan_policy)["x"]
+    data = records({"x": x}, None, nan_policy)[0]["x"]
     n, value = len(data), quantile(data, level, method="inverted_cdf")
 
     def below(rank: int) -> float:
@@ -300,7 +308,7 @@ def quantile_estimate(
 
     first = bisect_right(range(n + 1), miss / 2, key=below) - 1
     last = n + 2 - bisect_right(range(n + 1, 0, -1), miss / 2, key=above)
-    low, high = order_statistics(data, [max(first, 1), min(last, n)])
+    low, high = (order_statistics(data, rank) for rank in (max(first, 1), min(last, n)))
     interval = Interval(low if first else -np.inf, high if last <= n else np.inf)
     width, se = rule_of_thumb(data[None]), np.nan
     if width[0] > 0:

@@ -8,8 +8,9 @@ import numpy as np
 
 from estimand._core import checks, sorting, threads
 from estimand._core.results import Interval
-from estimand._core.typing import Array, Data, Floats, Values
-from estimand.empirical import crossing, weighting
+from estimand._core.typing import Array, Data, Floats, Indices, Values
+from estimand.empirical import _survival, crossing, weighting
+from estimand.empirical.curves import band_around
 from estimand.empirical.integers import exceeds_floats, with_exact_integers
 from estimand.empirical.levels import Levels
 
@@ -47,26 +48,32 @@ class ECDF:
         queries = checks.reals("t", t) if checks.mask_of(t) is None else checks.floats("t", t)
         flat = queries.ravel()
         if points.dtype.kind == "f":
-            counts = sorting.count_at_most(points, checks.contiguous(flat), self._workers)
+            counts = sorting.count_at_most(points, flat := checks.contiguous(flat), self._workers)
         else:
-            counts = _count_integers(points, flat)
-        if self._cumulative is None:
-            shares = counts / len(points)
-        else:
-            shares = np.where(counts > 0, self._cumulative[counts - 1], 0) / self._cumulative[-1]
-        shares[np.isnan(flat)] = np.nan
-        return shares.reshape(queries.shape)[()]
+            counts, flat = _count_integers(points, flat), checks.contiguous(flat)
+        shares = np.empty(queries.shape)
+        _survival.shares_at(self._cumulative, len(points), flat, counts, shares.ravel())
+        return shares[()]
+
+    def _run_ends(self) -> Indices:
+        last = np.ones(len(self._sorted), dtype=bool)
+        np.not_equal(self._sorted[1:], self._sorted[:-1], out=last[:-1])
+        return last.nonzero()[0]
 
     @cached_property
     def points(self) -> Array:
         """The distinct values of the sample, in order."""
-        distinct: Array = self._sorted[np.append(self._sorted[1:] != self._sorted[:-1], True)]
+        distinct: Array = self._sorted[self._run_ends()]
         return distinct
 
     @cached_property
     def probabilities(self) -> Floats:
         """The function's value at each of `points`."""
-        return np.asarray(self(self.points))
+        if self._cumulative is not None:
+            return np.asarray(self._cumulative[self._run_ends()] / self._cumulative[-1])
+        shares = self._run_ends() + 1.0
+        shares /= len(self._sorted)
+        return shares
 
     def quantile(self, p: Data) -> Values:
         """The smallest value of the sample at which the function reaches `p`."""
@@ -115,7 +122,7 @@ class ECDF:
             counts = np.rint(np.nan_to_num(centre) * n).astype(np.intp)
             return Interval(limits[counts] + 0 * centre, 1 - limits[n - counts] + 0 * centre)
         radius = (crossing.dkw_radius if method == "dkw" else crossing.kolmogorov_radius)(n, level)
-        return Interval(np.maximum(centre - radius, 0), np.minimum(centre + radius, 1))
+        return band_around(centre, radius)
 
     def __repr__(self) -> str:
         size = f"{len(self._sorted)} weighted values" if self.n is None else f"n={self.n}"
@@ -170,6 +177,12 @@ def ecdf(
     threads.check_workers(workers)
     nan_policy = checks.option("nan_policy", nan_policy, ("raise", "omit"))
     name, given = weighting.chosen(weights, frequencies)
+    plain = type(sample) is np.ndarray and sample.ndim == 1 and sample.dtype.kind == "f"
+    if plain and given is None and 0 < len(sample) < 1 << 16:
+        # Sorting shows whether there is a NaN, which spares a short sample the search for one.
+        points = sorting.sort(sample, workers)
+        if points[-1] == points[-1]:
+            return ECDF(len(points), points, None, workers)
     sample = with_exact_integers(sample, nan_policy)
     x = checks.vector("sample", checks.reals("sample", sample))
     mask = checks.mask_of(sample)

@@ -1,15 +1,18 @@
 """Nonparametric maximum likelihood from interval-censored and from length-biased samples."""
 
+import math
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from estimand._core import checks
+from estimand._core import checks, sorting, threads
 from estimand._core.errors import ConvergenceError
 from estimand._core.results import Interval, Table, Tabular
 from estimand._core.typing import Data, Floats, Indices, Values
+from estimand.empirical import _masses
 from estimand.empirical._masses import Runs
 from estimand.empirical.curves import SurvivalCurve, records, tail_sums
 
@@ -37,15 +40,17 @@ class _Problem(NamedTuple):
             image = shares.copy()
             return image, runs.improve(image, self.counts, n, cycles)[0]
 
-        shares = ascend(
-            step,
-            np.full(size, 1 / size),
-            scale=np.ones(size),
-            size=n,
-            tolerance=1e-12,
-            accelerate=False,
-            progress="EM" if progress else None,
-        ).point
+        # The driver's products are too short for threads, which would only wait on each other.
+        with threads.serial_blas if size > 5000 else nullcontext():
+            shares = ascend(
+                step,
+                np.full(size, 1 / size),
+                scale=np.ones(size),
+                size=n,
+                tolerance=1e-12,
+                accelerate=False,
+                progress="EM" if progress else None,
+            ).point
         # The driver watches the masses, but the optimality condition is on the gradient.
         if not runs.refit(shares[None], self.counts[None], n, _GAP):
             raise ConvergenceError("the masses did not reach the maximum of the likelihood")
@@ -245,22 +250,29 @@ def length_biased(
     """
     arrays, counts = records({"time": time, "event": event}, frequencies, nan_policy)
     time, seen = arrays["time"], arrays.get("event", np.ones(1, dtype=bool))
-    if bias is None:
+    if bias is None and not time.min() > 0:
         checks.require(time > 0, "time", time, "a length-biased time is positive")
-    elif not seen.all():
+    if bias is not None and not seen.all():
         raise ValueError("bias needs uncensored data; under censoring only length bias is modelled")
-    times, ranks = np.unique(time, return_inverse=True)
+    if counts is None and seen.all():
+        ordered, labels = sorting.sort(time, None), None
+    else:
+        ordered, order = sorting.sort_with_order(time, None)
+        labels = np.broadcast_to(seen, time.shape)[order].view(np.uint8)
+        counts = None if counts is None else counts[order]
+    times, counts, start, stop = _masses.kinds_of_record(ordered, labels, counts)
     cost = times if bias is None else checks.floats("bias", bias(times.copy()))
-    if cost.shape != times.shape or not 0 < cost.min() <= cost.max() < np.inf:
+    if bias is not None and (
+        cost.shape != times.shape or not 0 < cost.min() <= cost.max() < np.inf
+    ):
         raise ValueError("bias must give a finite, positive number for each of an array of times")
-    totals = np.bincount(2 * (len(times) - 1 - ranks) + (seen | (ranks == len(times) - 1)), counts)
-    kinds = np.flatnonzero(totals)
-    point, counts = kinds // 2, totals[kinds].astype(float)
-    problem = _Problem(point * (kinds % 2), point + 1, cost[::-1] / cost.max(), counts)
-    n, censored = counts.sum(), _is_censored(problem)
+    problem = _Problem(start, stop, cost[::-1] / cost.max(), counts)
+    n, censored = counts.sum(), labels is not None and _is_censored(problem)
     shares = problem.solve(progress)[0] if censored else counts / n
     masses = _unbiased(shares, problem.cost)
-    mean, se = float(masses @ times), np.nan
-    if seen.all() and len(times) > 1:
-        se = float(np.hypot.reduce((times - mean) * masses / np.sqrt(counts[::-1])))
+    mean, se = float((masses * times).sum()), np.nan
+    if (labels is None or seen.all()) and len(times) > 1:
+        unit = max(-times[0], times[-1])
+        terms = (times - mean) * (masses / unit)
+        se = float(unit * math.sqrt(np.einsum("i,i", terms / counts[::-1], terms)))
     return LengthBiased(times, tail_sums(masses), int(n), mean, se, problem, shares)

@@ -28,7 +28,8 @@ class Levels(NamedTuple):
         if type(q) is float and 0 <= q <= 1:
             return cls(np.array([q]), (), code, 0.0)
         given = checks.reals(name, q)
-        checks.require((given >= 0) & (given <= 1), name, given, "probabilities lie in [0, 1]")
+        if given.size > 16 or not all(0 <= each <= 1 for each in given.ravel().tolist()):
+            checks.require((given >= 0) & (given <= 1), name, given, "probabilities lie in [0, 1]")
         coarse = given.dtype.kind == "f" and given.itemsize < 8
         precision = float(np.finfo(given.dtype).eps) if coarse else 0.0
         return cls(checks.contiguous(given.ravel()), given.shape, code, precision)

@@ -1,3 +1,5 @@
-vector_kernels += ['empirical/_crossing', 'empirical/_quantiles', 'empirical/_ranks']
-scalar_kernels += ['empirical/_masses', 'empirical/_survival']
-vector_kernels += ['empirical/_kernel_sums']
+vector_kernels += [
+  'empirical/_crossing', 'empirical/_kernel_sums', 'empirical/_quantiles', 'empirical/_ranks',
+  'empirical/_survival',
+]
+scalar_kernels += ['empirical/_masses']

@@ -18,19 +18,28 @@ if TYPE_CHECKING:
 
 Tails = tuple[Floats, Floats]
 
+_FEW = 100
+
 
 def _special() -> Any:
     # Imported on use, since a plain quantile must not pay for SciPy.
     return import_module("scipy.special")
 
 
+def _beta_tail(a: Values, b: Values, near: Floats, far: Floats) -> Floats:
+    """The mass of Beta(a, b) below a point, given by its distances from 0 and from 1."""
+    special = _special()
+    tail = np.asarray(special.betainc(a, b, near))
+    # Rounding near 1 costs about `a` units in the last place; the complement is far slower.
+    if np.any(a > _FEW) and (delicate := (near > 0.5) & (a > _FEW)).any():
+        tail[delicate] = special.betaincc(
+            *(np.broadcast_to(v, tail.shape)[delicate] for v in (b, a, far))
+        )
+    return tail
+
+
 def _beta_tails(a: Values, b: Values, below: Floats, above: Floats) -> Tails:
-    """Both tails of Beta(a, b) at a point given by its distances from 0 and from 1."""
-    special, low = _special(), below <= 0.5
-    return (
-        np.where(low, special.betainc(a, b, below), special.betaincc(b, a, above)),
-        np.where(low, special.betaincc(a, b, below), special.betainc(b, a, above)),
-    )
+    return _beta_tail(a, b, below, above), _beta_tail(b, a, above, below)
 
 
 def _beta_point(a: int, b: int, below: Floats, above: Floats) -> Tails:
@@ -87,16 +96,19 @@ class OrderStatisticLaw:
         self._parent = parent if isinstance(parent, Parent) else Parent(parent)
         self._shapes = self.rank, self.n - self.rank + 1
 
-    def _tails(self, x: Data) -> Tails:
-        return _beta_tails(*self._shapes, *self._parent.tails(checks.floats("x", x)))
+    def _tail(self, x: Data, upper: bool) -> Values:
+        points, (a, b) = checks.floats("x", x), self._shapes[:: -1 if upper else 1]
+        near = self._parent.tail(points, upper)
+        far = self._parent.tail(points, not upper) if a > _FEW else near
+        return _beta_tail(a, b, near, far)[()]
 
     def cdf(self, x: Data) -> Values:
         """The probability of a value of at most `x`."""
-        return self._tails(x)[0][()]
+        return self._tail(x, False)
 
     def sf(self, x: Data) -> Values:
         """The probability of a value above `x`."""
-        return self._tails(x)[1][()]
+        return self._tail(x, True)
 
     def _log_density(self, x: Floats) -> Floats:
         (a, b), own = self._shapes, self._parent.log_density(x)

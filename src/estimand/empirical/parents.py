@@ -25,8 +25,13 @@ class Parent:
         if self.native:
             below = self.law.cdf(x)
             return below, 1 - below
+        return self.tail(x, False), self.tail(x, True)
+
+    def tail(self, x: Floats, upper: bool) -> Floats:
+        if self.native:
+            return self.tails(x)[upper]
         with np.errstate(all="ignore"):
-            return self.given.cdf(x), self._method("sf", "ccdf")(x)
+            return np.asarray(self._method("sf", "ccdf")(x) if upper else self.given.cdf(x))
 
     def log_density(self, x: Floats) -> Floats:
         values = self.law.log_density(x.ravel()).reshape(x.shape)

@@ -4,13 +4,10 @@ import numpy as np
 
 from estimand._core import checks, chunks
 from estimand._core.typing import Data, Values
-from estimand.empirical import _quantiles, weighting
+from estimand.empirical import _quantiles, short_cuts, weighting
 from estimand.empirical.levels import METHOD_CODES, Levels
 from estimand.empirical.samples import Axes, Samples
 from estimand.empirical.stored import StoredSamples
-
-_FLOAT, _SCALAR = np.dtype(float), np.float64
-_ONE_THREAD = 1 << 20
 
 
 def quantile(
@@ -65,31 +62,30 @@ def quantile(
     >>> print(es.quantile([10, 20, 30], 0.5, frequencies=[3, 2, 1]))
     15.0
     """
-    if (
+    plain = (
         type(a) is np.ndarray
-        and type(q) is float
-        and axis is weights is frequencies is workers is None
+        and axis is workers is None
+        and keepdims is False
         and type(method) is type(nan_policy) is str
-        and a.dtype is _FLOAT
-        and 0 < a.size < _ONE_THREAD
-        and 0 <= q <= 1
         and method in METHOD_CODES
         and nan_policy in checks.NAN_POLICIES
-        and a.flags.carray
-        and not keepdims
-    ):
-        # One clean sample, for which the general path would cost more than the selection does.
-        value = _quantiles.of_vector(a if a.ndim == 1 else a.ravel(), q, METHOD_CODES[method])
-        if value == value:
-            return _SCALAR(value)
+    )
+    if plain and weights is frequencies is None:
+        single = type(q) is float and 0 <= q <= 1
+        found = (short_cuts.one if single else short_cuts.several)(a, q, METHOD_CODES[method])
+        if found is not None:
+            return found
     levels = Levels.checked("q", q, method)
     if weights is not None and method.lower() != "inverted_cdf":
         raise ValueError(
             f"weights need method='inverted_cdf', not {method!r}; "
             "for counts of repeated values, frequencies= works with every method"
         )
-    samples = _as_samples(a, axis, nan_policy, workers, weights is None and frequencies is None)
-    values = samples.quantiles(levels, *weighting.chosen(weights, frequencies))
+    name, mass = weighting.chosen(weights, frequencies)
+    if plain and (found := short_cuts.weighted(a, levels, mass, weights is None)) is not None:
+        return found
+    samples = _as_samples(a, axis, nan_policy, workers, mass is None)
+    values = samples.quantiles(levels, name, mass)
     return values.T.reshape(levels.shape + samples.result_shape(keepdims))[()]
 
 
@@ -126,6 +122,14 @@ def order_statistics(
     >>> es.order_statistics([7, 1, 11, 4, 2], [1, 3, 5])
     array([ 1,  4, 11])
     """
+    if (
+        type(a) is np.ndarray
+        and type(ranks) is type(axis) is int
+        and (a.ndim, axis, nan_policy, workers) == (1, -1, "raise", None)
+        and 1 <= ranks <= len(a)
+        and (found := short_cuts.one(a, ranks, _quantiles.RANKS)) is not None
+    ):
+        return found
     samples = _as_samples(a, axis, nan_policy, workers, True)
     wanted = checks.floats("ranks", ranks)
     n = samples.size

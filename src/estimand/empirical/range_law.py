@@ -12,6 +12,10 @@ from estimand._core.typing import Data, Floats, Seed, Values
 from estimand.empirical.order_laws import JointOrderLaw, checked_levels, log_power
 from estimand.empirical.parents import Parent, mass_between
 
+_ALL_EDGES = np.append(np.arange(-700.0, -4, 8), np.arange(-4, 5))
+# A term of at most 1 adds under 1e-19 beyond these, which matters only to a small result.
+_USUAL_EDGES = np.array([-44.0, -24, -12, -6, -3, 0, 2, 4])
+
 
 class RangeLaw:
     """The law of the largest less the smallest of n independent draws.
@@ -36,7 +40,9 @@ class RangeLaw:
         self._parent.require_density("the law of the range")
         self._ends = JointOrderLaw(self._parent, self.n, [1, self.n])
 
-    def _given_minimum(self, w: Data, term: Callable[..., Floats], negative: float) -> Values:
+    def _given_minimum(
+        self, w: Data, term: Callable[..., Floats], negative: float, bounded: bool = True
+    ) -> Values:
         """Average a term over the minimum. The others then lie within w with a known chance."""
         from estimand.families.laws import integrate
 
@@ -58,11 +64,12 @@ class RangeLaw:
         given = checks.floats("w", w)
         out = np.where(given < 0, negative, np.nan).ravel()
         places = np.flatnonzero(given >= 0)
-        edges = np.append(np.arange(-700.0, -4, 8), np.arange(-4, 5))
-        for some in threads.split(len(places), 8):
-            widths = given.flat[places[some]]
-            with np.errstate(all="ignore"):
-                out[places[some]] = integrate(partial(integrand, widths=widths), edges, 1e-12)
+        for edges, size in ((_USUAL_EDGES, 32), (_ALL_EDGES, 8))[not bounded :]:
+            for some in threads.split(len(places), size):
+                widths = given.flat[places[some]]
+                with np.errstate(all="ignore"):
+                    out[places[some]] = integrate(partial(integrand, widths=widths), edges, 1e-12)
+            places = places[~(out[places] > 1e-6)]
         return out.reshape(given.shape)[()]
 
     def cdf(self, w: Data) -> Values:
@@ -88,7 +95,7 @@ class RangeLaw:
             logs = log_power(self.n - 2, inside, outside) + self._parent.log_density(ends)
             return np.asarray((self.n - 1) * np.exp(logs) / above)
 
-        return self._given_minimum(w, term, 0)
+        return self._given_minimum(w, term, 0, bounded=False)
 
     def _quantile(self, below: float, above: float) -> float:
         from scipy.optimize import brentq

@@ -19,7 +19,7 @@ _VALUES_PER_TASK = 1 << 16
 _FLOAT = np.dtype(float)
 
 
-def sort_with_order(rows: Floats, workers: int | None, stable: bool) -> tuple[Floats, Indices]:
+def sort_rows_with_order(rows: Floats, workers: int | None, stable: bool) -> tuple[Floats, Indices]:
     """Contiguous rows without NaN, each sorted, and the orders that sort them."""
     n = rows.shape[1]
     ordered: Floats
@@ -46,7 +46,7 @@ def rank_rows(
         return _ranks.rank_short(rows, method, scores, out)
     if _ranks.any_nan(rows):
         return False
-    ordered, order = sort_with_order(rows, workers, stable=method == _ranks.ORDINAL)
+    ordered, order = sort_rows_with_order(rows, workers, stable=method == _ranks.ORDINAL)
     _ranks.rank_sorted(ordered, order, method, scores, out)
     return True
 

@@ -16,8 +16,13 @@ from estimand.empirical.levels import Levels, interpolate
 Axes = int | Sequence[int] | None
 
 _VALUES_PER_TASK = 1 << 17
-_LONG_WEIGHTED = 1 << 14
 NO_DATA = "a sample has no observations, so its quantiles are NaN"
+
+
+def as_axes(axis: Axes, ndim: int) -> tuple[int, ...]:
+    if type(axis) is int and -ndim <= axis < ndim:
+        return (axis % ndim,)
+    return tuple(range(ndim)) if axis is None else normalize_axis_tuple(axis, ndim, "axis")
 
 
 class Samples:
@@ -31,7 +36,7 @@ class Samples:
         self.array = checks.reals("a", a)
         self.mask = checks.mask_of(a)
         ndim = self.array.ndim
-        self.axes = tuple(range(ndim)) if axis is None else normalize_axis_tuple(axis, ndim, "axis")
+        self.axes = as_axes(axis, ndim)
         self.rows = self._as_rows(self.array)
         self.size = self.rows.shape[1]
 
@@ -88,6 +93,10 @@ class Samples:
 
     def _solve_short(self, rows: Array, levels: Levels, out: Floats) -> int:
         n = rows.shape[1]
+        if n <= _quantiles.SHORT and len(rows) >= _quantiles.SPARE:
+            rows = checks.floats("a", rows)
+            if _quantiles.of_short_rows(rows, levels.q, levels.method, levels.precision, out):
+                return int(n)
         work = None
         if n > 128 and 4 * len(levels.q) < n.bit_length() + 2:
             rows, work = checks.contiguous(rows), np.empty(2 * (n + _quantiles.SPARE))
@@ -148,7 +157,7 @@ class Samples:
 
         def solve(task: slice) -> tuple[Array, Floats]:
             x, weight = rows[task], mass[task]
-            long = len(x) == 1 and x.size >= max(_LONG_WEIGHTED, 200 * len(levels.q))
+            long = len(x) == 1 and x.size >= max(selection.LONG_WEIGHTED, 200 * len(levels.q))
             if long and not exceeds_floats(x.dtype, x):
                 pair = checks.contiguous(x[0]), checks.contiguous(weight[0])
                 x, weight = (

@@ -9,7 +9,7 @@ from estimand._core.typing import Array, Floats, Indices
 from estimand.empirical import _quantiles
 from estimand.empirical.levels import Levels
 
-LONG = 1 << 18
+LONG, LONG_WEIGHTED = 1 << 18, 1 << 14
 # Beyond this many ranks most buckets are wanted, and sorting is faster.
 _MANY_RANKS = 4096
 _STANDARD_ERRORS = 3.5

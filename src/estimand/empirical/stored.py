@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
 
 from estimand._core import checks, chunks, threads
 from estimand._core.errors import warn
@@ -13,7 +12,7 @@ from estimand._core.typing import Array, Data
 from estimand.empirical import streaming
 from estimand.empirical.integers import exceeds_floats
 from estimand.empirical.levels import Levels, interpolate
-from estimand.empirical.samples import NO_DATA, Axes, Samples
+from estimand.empirical.samples import NO_DATA, Axes, Samples, as_axes
 
 _MISSING = "a holds NaN, but missing values are not allowed; drop them, or pass nan_policy='omit'"
 
@@ -27,9 +26,7 @@ class StoredSamples(Samples):
         self.workers = workers
         self.nan_policy = checks.option("nan_policy", nan_policy, checks.NAN_POLICIES)
         self.array = chunks.with_known_shape(a) if chunks.is_dask(a) else a
-        self.axes = (
-            tuple(range(a.ndim)) if axis is None else normalize_axis_tuple(axis, a.ndim, "axis")
-        )
+        self.axes = as_axes(axis, a.ndim)
         self.size = math.prod(self.array.shape[i] for i in self.axes)
 
     def quantiles(self, levels: Levels, mass_name: str, mass: Data) -> Array:

@@ -9,7 +9,7 @@ from estimand._core import checks, sorting, threads
 from estimand._core.results import Interval, Table, Tabular
 from estimand._core.typing import Data, Floats, Indices, Values
 from estimand.empirical import _survival
-from estimand.empirical.curves import SurvivalCurve, records
+from estimand.empirical.curves import SurvivalCurve, band_around, records
 
 
 def _bridge_quantile(end: float, level: float) -> float:
@@ -106,7 +106,7 @@ class KaplanMeier(SurvivalCurve, Tabular):
         unit = _bridge_quantile(1 - 1 / growth[-1], level) / math.sqrt(self.n)
         widths = np.pad(survival * growth, (0, len(alive) - len(survival)), mode="edge")
         centre, radius = self(t), unit * self._at(t, widths, 1)
-        return Interval(np.maximum(centre - radius, 0), np.minimum(centre + radius, 1))
+        return band_around(centre, radius)
 
     def quantile_interval(
         self, p: Data = 0.5, *, confidence_level: float = 0.95, method: str = "log-log"
@@ -192,7 +192,9 @@ def kaplan_meier(
         # Sorting the two kinds apart is several times faster than sorting with the flags attached.
         times = np.empty(n)
         cut = _survival.split_by_event(time, event.view(np.uint8), times)
-        if n < 1 << 16:
+        if sorting.is_sorted(time):
+            times[cut:] = times[cut:][::-1]
+        elif n < 1 << 16:
             times[:cut].sort()
             times[cut:].sort()
         else:

@@ -5,6 +5,9 @@ from scipy.special.cython_special cimport chdtrc
 
 import numpy as np
 
+from estimand._core.vector cimport (
+    WIDTH, any_lane, at_most, equal, lane, less, load, load_or, splat, sum_lanes, vec, vmin, where,
+)
 from estimand.families._sampling_laws cimport count_divergence
 
 
@@ -19,12 +22,24 @@ cdef inline void add_row(
     double scale, bint pearson,
 ) noexcept nogil:
     """Cells that expect nothing are not counted, but an observation in one is impossible."""
-    cdef Py_ssize_t j, first, cells = 0
+    cdef Py_ssize_t j, first, start, stop, cells = 0
+    cdef vec means, gaps, totals, lowest
     cdef double expected, total, least = tally.least
     # Sums by block keep the digits of a long row.
     for first in range(0, size, 1024):
-        total = 0
-        for j in range(first, min(first + 1024, size)):
+        total, start, stop = 0, first, min(first + 1024, size)
+        if pearson and stop - first >= 2 * WIDTH:
+            totals, lowest = splat(0), splat(least)
+            while start + WIDTH <= stop:
+                means = (load(shares + start) if stride else splat(shares[0])) * scale
+                if any_lane(equal(means, splat(0))):
+                    break
+                gaps, lowest = load(counts + start) - means, vmin(means, lowest)
+                totals, start = totals + gaps * gaps / means, start + WIDTH
+            total, cells = sum_lanes(totals), cells + (start - first)
+            for j in range(WIDTH):
+                least = min(least, lane(lowest, j))
+        for j in range(start, stop):
             expected = scale * shares[j * stride]
             if expected > 0:
                 cells += 1
@@ -51,12 +66,18 @@ cdef inline double sum_of(const double* values, Py_ssize_t size) noexcept nogil:
 
 
 def are_counts(const double[::1] values):
-    cdef Py_ssize_t i
-    cdef bint valid = True
+    cdef Py_ssize_t i, n = values.shape[0]
+    cdef double rounder = 4503599627370496.0  # 2^52
+    cdef vec v, nearest
+    cdef bint spoiled = False
     with nogil:
-        for i in range(values.shape[0]):
-            valid &= 0 <= values[i] < 9e18 and <long long>values[i] == values[i]
-    return valid
+        for 0 <= i < n by WIDTH:
+            v = load_or(&values[i], n - i, 0)
+            nearest = where(less(v, splat(rounder)), (v + rounder) - rounder, v)
+            spoiled |= any_lane(
+                ~(equal(nearest, v) & at_most(splat(0), v) & less(v, splat(INFINITY)))
+            )
+    return not spoiled
 
 
 def against_shares(

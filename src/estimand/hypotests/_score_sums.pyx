@@ -9,7 +9,7 @@ from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport NAN, fabs, ldexp, lgamma
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free
-from libc.string cimport memcpy, memset
+from libc.string cimport memcmp, memcpy, memset
 
 from estimand._core.vector cimport (
     WIDTH, iload, isplat, istore, isum_lanes, ivec, load, padded, store,
@@ -24,7 +24,7 @@ cdef enum:
     NARROW = 32  # up to this many signs, a count fits in half a word
     WORDS = NARROW * (NARROW + 1)
 
-cdef double MOST_CELLS = 1.5e8, MOST_STEPS = 4e10
+cdef double MOST_KEPT = 1.1e6, MOST_CELLS = 1.5e8, MOST_STEPS = 4e10
 # Counts start this low, so that they can grow to 1e600.
 cdef double UNIT = ldexp(1, -1000), LARGEST_LOG_COUNT = 1380
 
@@ -183,6 +183,7 @@ cdef class Law:
     """Sums are measured from the smallest possible one, in steps of the scores' lattice."""
 
     cdef Tail lower, upper
+    cdef bytes scores
     cdef Py_ssize_t n, m
     cdef int64_t step, smallest, span, total
     # The mean is this fraction.
@@ -299,6 +300,10 @@ cdef inline bint same_sizes(
     return differing == 0
 
 
+# The last small law, for a loop over samples without ties. A call takes it out while it uses it.
+cdef list KEPT = []
+
+
 def pvalues(
     const double[:, ::1] scores, Py_ssize_t m, const double[:] observed, int side, double[:] out
 ):
@@ -308,7 +313,12 @@ def pvalues(
     """
     cdef Py_ssize_t row, n = scores.shape[1]
     cdef bint complement = 2 * m > n, signs = m == SIGNS, stale = True
-    cdef Law law = Law(n, n - m if complement else m)
+    cdef Law law = KEPT.pop() if KEPT else None
+    m = n - m if complement else m
+    if law is not None and law.n == n and law.m == m:
+        stale = memcmp(<const char*>law.scores, &scores[0, 0], 8 * n) != 0
+    else:
+        law = Law(n, m)
     cdef int64_t total
     cdef double p = 0
     if complement and side != DISTANCE:
@@ -316,7 +326,7 @@ def pvalues(
     with nogil:
         for row in range(observed.shape[0]):
             stale = stale or (
-                row < scores.shape[0]
+                0 < row < scores.shape[0]
                 and not same_sizes(&scores[row, 0], &scores[row - 1, 0], n, signs)
             )
             if stale and signs and row < scores.shape[0] and not (
@@ -335,4 +345,7 @@ def pvalues(
             if p != p:
                 break
             out[row] = min(p, 1)
+    if not stale and p == p and law.span * (abs(m) + 1.0) <= MOST_KEPT:
+        law.scores = (<const char*>&scores[scores.shape[0] - 1, 0])[:8 * n]
+        KEPT[:] = [law]
     return p == p

@@ -1,4 +1,4 @@
-"""Checks of the arguments that many tests share."""
+"""Checks of the options and samples that many tests take."""
 
 import math
 from typing import Any
@@ -8,6 +8,7 @@ import numpy as np
 from estimand._core import checks
 from estimand._core.typing import Data, Floats
 from estimand.empirical._survival import all_finite
+from estimand.hypotests import _row_moments
 
 ALTERNATIVES = {"two-sided": 0, "less": -1, "greater": 1}
 
@@ -52,6 +53,14 @@ def samples(name: str, x: Data, axis: int = -1, nan_policy: str = "raise") -> Fl
     return data if axis == -1 else np.moveaxis(data, axis, -1)
 
 
+def described(data: Floats, shape: bool = False) -> Floats:
+    """The mean, deviation (divisor n), and with `shape` skewness and kurtosis, of the `samples`."""
+    rows = checks.contiguous(data).reshape(-1, data.shape[-1])
+    out = np.empty((len(rows), 4))
+    _row_moments.describe(rows, shape, out)
+    return out.T.reshape(4, *data.shape[:-1])
+
+
 def unit_of(values: Floats) -> float:
     """1, or the power of two to divide by if squares of the values would overflow or vanish."""
     size = max(-values.min(), values.max())
@@ -62,7 +71,7 @@ def unit_of(values: Floats) -> float:
 
 def require_squares(x: Floats) -> None:
     """For a fit whose parameter is a variance."""
-    if 0 < (size := x.max() / 2 - x.min() / 2) < 1e-150 or size > 1e150:
+    if 0 < (size := described(x)[1]) < 1e-150 or size > 1e150:
         raise ValueError(
             f"x spreads over about {size:.0e}, so no float holds its variance; change its units"
         )

@@ -8,15 +8,14 @@ import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
 
 from estimand._core import checks, sorting, threads
 from estimand._core.errors import warn
 from estimand._core.typing import Array, Data, Flags, Floats, Indices, Values
 from estimand.empirical._ranks import any_nan
 from estimand.empirical.integers import exceeds_floats, with_exact_integers
+from estimand.empirical.samples import Axes, as_axes
 
-Axes = int | Sequence[int] | None
 # It fills one row of results for each problem: the statistic, the p-value, then any others.
 Solver = Callable[[list[Floats], Floats], object]
 
@@ -75,7 +74,7 @@ class Batch:
 
     def _lay_out(self, arrays: list[Array], masked: bool, axis: Axes, keepdims: bool) -> None:
         ndim = max(1, *(array.ndim for array in arrays))
-        axes = tuple(range(ndim)) if axis is None else normalize_axis_tuple(axis, ndim, "axis")
+        axes = as_axes(axis, ndim)
         others = [i for i in range(ndim) if i not in axes]
         shapes = [(1,) * (ndim - array.ndim) + array.shape for array in arrays]
         own = [tuple(shape[i] for i in others) for shape in shapes]

@@ -71,12 +71,20 @@ def _test(
         law = replace(law, _workers=workers)
     alternative = checks.option("alternative", alternative, ALTERNATIVES)
     method = checks.option("method", method, METHODS)
-    if alternative != "two-sided":
-        pvalue = law.tail(k, 1, alternative == "greater")
-    elif method == "equal-tails":
-        pvalue = np.minimum(2 * np.minimum(law.cdf(k), law.at_least(k)), 1)
+
+    def pvalues(counts: Floats) -> Values:
+        if alternative != "two-sided":
+            return law.tail(counts, 1, alternative == "greater")
+        if method == "equal-tails":
+            return np.minimum(2 * np.minimum(law.cdf(counts), law.at_least(counts)), 1)
+        return two_sided_pvalue([law], [law], method, counts)
+
+    one_law = k.size > 100 and np.ndim(law.mean) == np.ndim(law.n) == 0
+    if one_law and (high := k.max()) - (low := k.min()) < k.size / 2:
+        # Counts from a simulation repeat, so each value is tested once.
+        pvalue = pvalues(np.arange(low, high + 1))[(k - low).astype(np.intp)]
     else:
-        pvalue = two_sided_pvalue([law], [law], method, k)
+        pvalue = pvalues(k)
     return CountTestResult(k[()], pvalue, k / law.n, alternative, law)
 
 

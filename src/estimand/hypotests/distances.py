@@ -14,9 +14,10 @@ from estimand._core.results import TestResult
 from estimand._core.typing import Data, Floats, Values
 from estimand.empirical._crossing import kolmogorov_sf
 from estimand.empirical._ranks import any_nan
+from estimand.empirical.samples import Axes
 from estimand.hypotests import _distances, cramer_law
 from estimand.hypotests.arguments import ALTERNATIVES, side_of
-from estimand.hypotests.batches import Axes, Batch
+from estimand.hypotests.batches import Batch
 from estimand.hypotests.results import BatchResult
 
 _INITIALS = {name[0]: name for name in ALTERNATIVES}

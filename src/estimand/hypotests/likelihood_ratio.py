@@ -1,5 +1,6 @@
 """The general likelihood-ratio test."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -17,7 +18,9 @@ from estimand.estimation.newton import Objective
 from estimand.families import Model, Normal, as_model
 from estimand.families.numerical import as_bounds, is_model
 from estimand.families.samples import rows as sample_rows
-from estimand.hypotests.arguments import require_squares
+from estimand.hypotests.arguments import described, require_squares
+
+_NO_SPREAD = "the likelihood is unbounded, since x has no spread"
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,16 +142,34 @@ def _hypothesis(null: Any, null_start: Data, names: Sequence[str], bounds: Data)
     return _Box(low, high, restricted)
 
 
+def _normal_fits(x: Floats, null: _Box) -> tuple[_Fit, _Fit]:
+    """Both likelihoods follow from two moments."""
+    mean, deviation = described(x)[:2].tolist()
+    if not deviation:
+        raise ConvergenceError(_NO_SPREAD)
+
+    def fit(centre: float, least: float, most: float) -> _Fit:
+        squares = deviation * deviation + (mean - centre) * (mean - centre)
+        variance = min(max(squares, least), most)
+        loss = math.log(2 * math.pi * variance) + squares / variance if variance else math.nan
+        return _Fit(np.array([centre, variance]), -len(x) / 2 * loss)
+
+    (low, least), (high, most) = null.low.tolist(), null.high.tolist()
+    return fit(mean, 0, math.inf), fit(min(max(mean, low), high), least, most)
+
+
 class _Comparison(NamedTuple):
     model: Model
     null: _Box | _Curve
 
     def fits(self, x: Floats, start: Floats | None) -> tuple[_Fit, _Fit]:
+        if self.model == Normal() and isinstance(self.null, _Box):
+            return _normal_fits(x, self.null)
         objective = model_objective(self.model, x, None)
         if self.model.has_closed_mle:
             point = np.atleast_1d(self.model._reduce(x, None).mle())
             if not np.isfinite(value := objective(point)):
-                raise ConvergenceError("the likelihood is unbounded, since x has no spread")
+                raise ConvergenceError(_NO_SPREAD)
             if (theta := self._closed_null(x[None])) is not None:
                 return _Fit(point, value), _Fit(theta.ravel(), objective(theta.ravel()))
             return _both(objective, self.null, point, _Fit(point, value))
@@ -265,7 +286,7 @@ def likelihood_ratio_test(
             law.check_parameter(hypothesis.low, "null")
         comparison = _Comparison(law, hypothesis)
         full, restricted = comparison.fits(data, first)
-        regular = law._event_ndim or law.is_regular(law._unpack(full.point))
+        regular = law._event_ndim or law == Normal() or law.is_regular(law._unpack(full.point))
         df = len(full.point) - law._event_ndim - hypothesis.dimension
     elif first is None:
         raise TypeError("a log-likelihood needs start=")

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg.blas import dtrsm
+from scipy.linalg.lapack import dpotrf
 from scipy.optimize import brentq
 
 from estimand._core import checks
@@ -170,16 +171,20 @@ class LinearHypothesis:
         self._n, self._rank = int(fit.n_obs), len(fit.names)
         if self._df_resid(1) < 1:
             raise ValueError("X leaves no residual degree of freedom; add rows, or give sigma")
-        # The covariance of the restrictions may be singular to rounding, so they are whitened in
+        # The covariance of the restrictions may be singular to rounding. Then they are whitened in
         # rounds, each from a fresh covariance (shifted Cholesky QR).
-        rows, self._root = self._matrix, np.eye(len(self._matrix))
-        for shift in (1e-12, 1e-12, 0, 0):
-            cov = fit.contrast(rows).cov
-            root = np.linalg.cholesky(cov + shift * np.diag(cov.diagonal()))
-            rows, self._root = solve_triangular(root, rows, lower=True), self._root @ root
-        self._pull = fit.contrast(np.vstack([rows, np.eye(self._rank)])).cov[
-            : len(rows), len(rows) :
-        ]
+        rows, size = self._matrix, len(self._matrix)
+        self._root = np.eye(size)
+        for _ in range(8):
+            cov = fit.contrast(np.vstack([rows, np.eye(self._rank)])).cov[:size]
+            root, failed = dpotrf(cov[:, :size], lower=True)
+            if not failed and (root.diagonal() ** 2 > 0.01 * cov.diagonal()).all():
+                break
+            root = np.linalg.cholesky(cov[:, :size] + 1e-12 * np.diag(cov.diagonal()))
+            rows, self._root = dtrsm(1, root, rows, lower=True), self._root @ root
+        else:
+            raise ValueError("the rows of hypothesis are dependent, but for rounding")
+        self._root, self._pull = self._root @ root, dtrsm(1, root, cov[:, size:], lower=True)
         self.test = FTest(len(self._matrix), self._df_resid(1), alpha=alpha)
 
     def _df_resid(self, copies: int) -> float:
@@ -190,9 +195,7 @@ class LinearHypothesis:
 
     def _whitened_gap(self, coef: Floats) -> Floats:
         gap = coef @ self._matrix.T - self._values
-        flat = solve_triangular(
-            self._root, gap.reshape(-1, gap.shape[-1]).T, lower=True, check_finite=False
-        )
+        flat = dtrsm(1, self._root, gap.reshape(-1, gap.shape[-1]).T, lower=True)
         return np.asarray(flat.T).reshape(gap.shape)
 
     def noncentrality(
@@ -235,7 +238,14 @@ class LinearHypothesis:
     def __call__(self, y: Data) -> LinearHypothesisResult:
         """Test a response, or a batch of them along the last axis."""
         fit = self._fit(y, self._sigma)
-        test, gap = fit.wald_test(self._matrix, self._values), self._whitened_gap(fit.coef)
+        gap = self._whitened_gap(fit.coef)
+        if self._sigma is None and not np.all(np.isfinite(fit.pvalues)):
+            # The fit knows when it leaves no residual variance to test against.
+            test = fit.wald_test(self._matrix, self._values)
+        else:
+            scaled = gap / np.asarray(self._sigma or fit.sigma)[..., None]
+            distance = (scaled * scaled).sum(axis=-1)
+            test = LinearTest.from_chi_square(distance, len(self._matrix), self.test.df_resid)
         restricted = fit.coef - gap @ self._pull
         ratio = test.statistic
         if self._sigma is None:

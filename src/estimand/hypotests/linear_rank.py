@@ -8,9 +8,10 @@ import numpy as np
 
 from estimand._core import checks, streams
 from estimand._core.typing import Data, Flags, Floats, Indices, Seed, Values
-from estimand.hypotests import _rank_sums, score_laws
+from estimand.empirical.samples import Axes
+from estimand.hypotests import _rank_sums, _row_moments, score_laws
 from estimand.hypotests.arguments import probability
-from estimand.hypotests.batches import Axes, Batch, precision_of
+from estimand.hypotests.batches import Batch, precision_of
 from estimand.hypotests.rank_tests import (
     ASYMPTOTIC,
     EXACT,
@@ -183,16 +184,17 @@ class _Standard(NamedTuple):
     unit: Floats
     # The rounding error of the given numbers, in the new units. Whole numbers have none.
     blur: Floats
+    mean: Floats
+    deviation: Floats
 
     @classmethod
     def of(cls, rows: Floats, precision: float) -> Self:
-        low, high = rows.min(axis=1), rows.max(axis=1)
-        unit, error = np.ldexp(1.0, np.frexp(high - low)[1] - 1), np.maximum(-low, high) * precision
-        error[(error <= 2) & (rows == np.floor(rows)).all(axis=1)] = 0
-        return cls((rows - low[:, None]) / unit[:, None], low, unit, error / unit)
+        values, facts = np.empty(rows.shape), np.empty((5, len(rows)))
+        _row_moments.standardise(rows, precision, values, facts)
+        return cls(values, *facts)
 
-    def mean(self) -> Floats:
-        return np.asarray(self.origin + self.unit * self.values.mean(axis=1))
+    def given_mean(self) -> Floats:
+        return np.asarray(self.origin + self.unit * self.mean)
 
 
 @dataclass(eq=False)
@@ -222,20 +224,23 @@ class _Test:
             self.tables[n] = checks.contiguous(rank_scores(n, self.scores))
         return self.tables[n]
 
+    def _total(self, scores: Floats, constants: Floats, m: int) -> Floats:
+        return np.asarray((scores * constants if self.trend else scores[:, :m]).sum(axis=1))
+
     def __call__(self, rows: list[Floats], out: Floats) -> None:
         ranked = rows[:1] if self.trend else rows
         m, n = rows[0].shape[1], sum(each.shape[1] for each in ranked)
         scores = pooled_ranks(ranked, self._table(n), self.workers)
         constants = rows[1] if self.trend else (np.arange(n) < m)[None] * 1.0
-        if not np.isfinite(constants).all():
+        if self.trend and not np.isfinite(constants).all():
             raise ValueError("trend holds an infinity, but it must be finite")
         a, c = map(_Standard.of, (scores, constants), self.precisions)
-        sums, unit = (a.values * c.values).sum(axis=1), a.unit * c.unit
-        mean, sd = score_laws.moments(a.values, c.values)
+        sums, unit = self._total(a.values, c.values, m), a.unit * c.unit
+        mean, sd = n * a.mean * c.mean, a.deviation * c.deviation * (n / math.sqrt(max(n - 1, 1)))
         _rank_sums.normal_pvalues(sums - mean, sd, self.side, out)
         with np.errstate(over="ignore"):
-            out[:, 0], out[:, 3] = (scores * constants).sum(axis=1), ASYMPTOTIC
-            out[:, 4], out[:, 5] = n * a.mean() * c.mean(), (sd * unit) ** 2
+            out[:, 0], out[:, 3] = self._total(scores, constants, m), ASYMPTOTIC
+            out[:, 4], out[:, 5] = n * a.given_mean() * c.given_mean(), (sd * unit) ** 2
         law: NullLaw = score_laws.Normal(mean[0], sd[0], 0)
         if self.method != "asymptotic":
             out[sd == 0, 3] = EXACT

@@ -9,9 +9,10 @@ from scipy.special import stdtrit
 from estimand._core import checks, sorting
 from estimand._core.results import Interval
 from estimand._core.typing import Data, Floats, Values
+from estimand.empirical.samples import Axes
 from estimand.hypotests import _mean_tests
 from estimand.hypotests.arguments import flag, side_of
-from estimand.hypotests.batches import Axes, Batch, named
+from estimand.hypotests.batches import Batch, named
 from estimand.hypotests.resampled import Resampler
 from estimand.hypotests.results import BatchResult
 

@@ -15,7 +15,7 @@ from estimand.families import Model, Normal, Poisson, as_model, differences
 from estimand.families.laws import as_law
 from estimand.families.numerical import MODELS
 from estimand.hypotests.additive_laws import simulated
-from estimand.hypotests.arguments import ALTERNATIVES, samples
+from estimand.hypotests.arguments import ALTERNATIVES, described, samples
 from estimand.hypotests.fitted_distance import fitted_parameter
 from estimand.hypotests.results import BatchResult
 
@@ -105,27 +105,19 @@ def _against_law(data: Floats, null: Any, g: Function | None, mean: Data, cov: D
 
 def _classical(data: Floats, model: Model) -> Floats:
     """Closed forms in central moments, which keep their digits however far the data lie from 0."""
-    n, gaps = data.shape[-1], data - data[..., :1]
-    shift = gaps.mean(axis=-1, keepdims=True)
-    gaps -= shift
-    mean, unit = data[..., :1] + shift, np.abs(gaps).max(axis=-1, keepdims=True)
+    mean, deviation, skewness, kurtosis = described(data, shape=True)[..., None]
     with np.errstate(all="ignore"):
-        gaps /= np.where(unit > 0, unit, 1)
-        squares = gaps * gaps
-        variance = squares.mean(axis=-1, keepdims=True)
         if model == Normal():
-            skewness = np.vecdot(squares, gaps)[..., None] / n / variance**1.5
-            kurtosis = np.vecdot(squares, squares)[..., None] / n / variance**2
             found = np.concatenate([skewness / math.sqrt(6), (kurtosis - 3) / math.sqrt(24)], -1)
         elif model == Poisson():
-            found = (variance * unit * (unit / mean) - 1) / math.sqrt(2)
+            found = (deviation * (deviation / mean) - 1) / math.sqrt(2)
         elif model == MODELS["exponential"]:
-            found = (variance * (unit / mean) ** 2 - 1) / 2
+            found = ((deviation / mean) ** 2 - 1) / 2
         else:
             raise ValueError(f"the {model.name} model needs a restriction and its order")
     if np.isnan(found).any():
         warn("a sample is constant, so its test is NaN")
-    return np.asarray(math.sqrt(n) * found)
+    return np.asarray(math.sqrt(data.shape[-1]) * found)
 
 
 def _against_model(data: Floats, model: Model, restriction: Function, order: int) -> Floats:

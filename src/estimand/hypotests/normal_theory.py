@@ -13,8 +13,7 @@ from estimand.families import Volatility
 from estimand.families._sampling_laws import Kind
 from estimand.families.samples import positive
 from estimand.families.sampling_laws import SamplingLaw
-from estimand.hypotests import _normal_fits
-from estimand.hypotests.arguments import samples
+from estimand.hypotests.arguments import described, samples
 from estimand.hypotests.critical_regions import ExactTestResult, SampleTest, ScaleTestResult
 from estimand.hypotests.means import ttest_1samp, ttest_ind
 from estimand.hypotests.noncentral import Fisher, Student
@@ -34,10 +33,8 @@ def _scaled_pair(like: Any, first: int) -> tuple[int, int]:
 
 def _spread(data: Floats, mean: float | None = None) -> Values:
     """The root of each sample's sum of squares about its own mean, or a given one."""
-    rows = checks.contiguous(data).reshape(-1, data.shape[-1])
-    roots = np.empty(len(rows))
-    _normal_fits.root_squares(rows, np.nan if mean is None else mean, roots)
-    return roots.reshape(data.shape[:-1])[()]
+    found = described(data if mean is None else data - mean)
+    return math.sqrt(data.shape[-1]) * (found[1] if mean is None else np.hypot(found[0], found[1]))
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,9 +10,10 @@ from estimand._core.results import TestResult
 from estimand._core.typing import Data, Floats, Values
 from estimand.empirical import ranks
 from estimand.empirical._ranks import AVERAGE
+from estimand.empirical.samples import Axes
 from estimand.hypotests import _rank_sums, _score_sums
 from estimand.hypotests.arguments import flag, side_of
-from estimand.hypotests.batches import Axes, Batch, named
+from estimand.hypotests.batches import Batch, named
 from estimand.hypotests.resampled import Resampler, centred_pvalues
 from estimand.hypotests.results import BatchResult
 from estimand.hypotests.score_laws import TOO_LARGE
@@ -234,7 +235,7 @@ def wilcoxon(
         few = {"auto": _FEW_PAIRS, "resampled": 1}.get(method, 0)
         exact = method == "exact" or gaps.shape[1] <= few
         doubled = np.empty(gaps.shape) if exact or resampler else None
-        ordered, order = ranks.sort_with_order(np.abs(gaps), workers, stable=False)
+        ordered, order = ranks.sort_rows_with_order(np.abs(gaps), workers, stable=False)
         _rank_sums.signed_ranks(gaps, errors, ordered, order, zeros, side, continuity, doubled, out)
         if doubled is None:
             out[:, 3] = ASYMPTOTIC

@@ -104,22 +104,24 @@ class Balance:
         else:
             pulls = masses[0] - masses[1]
         pulled = pulls.cumsum()
-        peak = np.flatnonzero(pulled >= pulled.max() * (1 - 2e-10 * self._half))[-1] + 1
+        # An atom at the mean pulls neither way, and is the last to be rejected.
+        first, last = np.flatnonzero(pulled >= pulled.max() * (1 - 2e-7 * self._half))[[0, -1]] + 1
+        left, right = slice(last + 1), slice(None, last - 1, -1)
         # From each end inwards: the place, the pull so far, and the probability so far.
-        left, right = slice(peak + 1), slice(None, peak - 1, -1)
-        self._left = edges[left], np.append(0, pulls[:peak].clip(0).cumsum()), tails[0][0][left]
-        self._right = (
-            edges[right],
-            np.append(0, (-pulls[right]).clip(0).cumsum()),
-            tails[0][1][right],
+        self._left = np.stack(
+            [edges[left], np.append(0, pulls[:last].clip(0).cumsum()), tails[0][0][left]]
         )
+        self._right = np.stack(
+            [edges[right], np.append(0, (-pulls[right]).clip(0).cumsum()), tails[0][1][right]]
+        )
+        self._rising = self._left[:, : first + 1]
 
     def _level(self, place: Values, upper: bool) -> Values:
         """The size of the region with this cut on one side."""
-        own, other = (self._right, self._left) if upper else (self._left, self._right)
+        own, other = (self._right, self._rising) if upper else (self._left, self._right)
         sign = -1 if upper else 1
         pull, mass = (np.interp(sign * place, sign * own[0], column) for column in own[1:])
-        return mass + np.interp(pull * (other[1][-1] / own[1][-1]), other[1], other[2])
+        return mass + np.interp(pull * (other[1, -1] / own[1, -1]), other[1], other[2])
 
     def pvalue(self, t: Values) -> Values:
         lower, upper = self._level(t + self._half, False), self._level(t - self._half, True)
