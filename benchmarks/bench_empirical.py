@@ -51,14 +51,6 @@ class TestMedianSorted(TestMedian):
         self.x = np.sort(rng.standard_cauchy(self.n))
 
 
-class TestMedianMedium(TestMedian):
-    title, target, n = "median, n = 1e5", 2, 10**5
-
-
-class TestMedianSmall(TestMedian):
-    title, target, n = "median, n = 1,000", 2, 1000
-
-
 class TestPercentiles(Race):
     title, n = "99 percentiles, n = 1e7", 10**7
     q = np.arange(1, 100) / 100
@@ -110,21 +102,6 @@ class TestRowMedians(Race):
     def partition(self):
         parted = np.partition(self.x, 500, axis=1)
         return (parted[:, 500] + parted[:, :500].max(axis=1)) / 2
-
-
-class TestWeightedQuartiles(Race):
-    title = "weighted quartiles, n = 1e6"
-
-    def prepare(self, rng):
-        self.x = rng.normal(size=10**6)
-        self.options = {"weights": rng.random(10**6), "method": "inverted_cdf"}
-
-    def estimand(self):
-        return es.quantile(self.x, [0.25, 0.5, 0.75], **self.options)
-
-    @peer("np.quantile")
-    def numpy(self):
-        return np.quantile(self.x, [0.25, 0.5, 0.75], **self.options)
 
 
 class TestECDF(Race):

@@ -66,27 +66,36 @@ CELLS = [
     Cell("ECDF band, Kolmogorov", "exact", band("ks")),
     Cell("ECDF band, Kolmogorov, five values", "conservative", band("ks", True)),
     Cell("ECDF band, equal local levels", "exact", band("local_levels"), (10, 300)),
-    Cell("ECDF band, equal local levels, five values", "conservative", band("local_levels", True)),
-    Cell("interval for a median", "conservative", quantile_interval(0.5), replicates=2000),
+    Cell(
+        "ECDF band, equal local levels, five values",
+        "conservative",
+        band("local_levels", True),
+        (10, 300),
+    ),
+    Cell("interval for a median", "conservative", quantile_interval(0.5), replicates=6000),
     Cell(
         "interval for a 90th percentile, ties",
         "conservative",
         quantile_interval(0.9, True),
-        replicates=2000,
+        replicates=6000,
     ),
-    Cell("median ± 1.96 errors", "asymptotic", quantile_error, (20, 5000), 2000),
+    Cell("median ± 1.96 errors", "asymptotic", quantile_error, (20, 5000), 4000),
     *(
-        Cell(f"Kaplan-Meier interval, {method}", "asymptotic", pointwise(method), (20, 1000))
+        Cell(
+            f"Kaplan-Meier interval, {method}", "asymptotic", pointwise(method), (20, 1000), 10_000
+        )
         for method in ("log-log", "log", "linear")
     ),
-    Cell("Kaplan-Meier interval, ties", "asymptotic", pointwise("log-log", 0.25), (20, 1000)),
+    Cell(
+        "Kaplan-Meier interval, ties", "asymptotic", pointwise("log-log", 0.25), (20, 1000), 10_000
+    ),
     Cell("Hall-Wellner band", "asymptotic", hall_wellner, (20, 2000), 1200),
     Cell(
         "Brookmeyer-Crowley interval",
         "asymptotic",
         lambda rng, n: misses(curve(rng, n).quantile_interval(), MEDIAN),
         (20, 1000),
-        3000,
+        6000,
     ),
-    Cell("length-biased mean ± 1.96 errors", "asymptotic", length_biased_mean, (20, 1000), 3000),
+    Cell("length-biased mean ± 1.96 errors", "asymptotic", length_biased_mean, (20, 1000), 6000),
 ]

@@ -26,8 +26,18 @@ EXPONENTIAL = es.families.CumulantFamily(
 )
 
 
-def batch(name, kind, test, draw="normal", scales=(1,), *, read=rejects, sizes=(10, 500), size=20):
-    """A sample for each of `scales`, each half as large again as the last; `size` in thousands."""
+def batch(
+    name,
+    kind,
+    test,
+    draw="normal",
+    scales=(1,),
+    *,
+    read=rejects,
+    sizes=(10, 500),
+    replicates=50_000,
+):
+    """A sample for each of `scales`, each half as large again as the last."""
 
     def errs(rng, size, n):
         shapes = [(size, n + j * n // 2) for j in range(len(scales))]
@@ -35,7 +45,7 @@ def batch(name, kind, test, draw="normal", scales=(1,), *, read=rejects, sizes=(
         seed = {"rng": rng} if "rng" in getattr(test, "keywords", ()) else {}
         return read(test(*samples, axis=1, **seed))
 
-    return Cell(name, kind, errs, sizes, 1000 * size, batched=True)
+    return Cell(name, kind, errs, sizes, replicates, batched=True)
 
 
 def covers(truth):
@@ -185,7 +195,7 @@ BALANCES = ("unbiased", "likelihood-ratio", "equal-tails")
 CELLS = [
     batch("one-sample t interval", "exact", partial(es.ttest_1samp, popmean=0), read=covers(0)),
     batch("paired t test", "exact", paired(es.ttest_rel)),
-    batch("pooled t test", "exact", es.ttest_ind, scales=TWO, size=10),
+    batch("pooled t test", "exact", es.ttest_ind, scales=TWO, replicates=25_000),
     batch(
         "Welch's t interval",
         "asymptotic",
@@ -193,24 +203,30 @@ CELLS = [
         "normal",
         UNEQUAL,
         read=covers(0),
-        size=10,
+        replicates=25_000,
     ),
     batch(
         "Yuen's t test",
         "asymptotic",
         partial(es.ttest_ind, trim=0.2, **WELCH),
         scales=UNEQUAL,
-        size=10,
+        replicates=25_000,
     ),
-    batch("one-way F test", "exact", es.f_oneway, scales=THREE, size=10),
-    batch("Welch's F test", "asymptotic", partial(es.f_oneway, **WELCH), scales=(3, 2, 1), size=10),
+    batch("one-way F test", "exact", es.f_oneway, scales=THREE, replicates=25_000),
+    batch(
+        "Welch's F test",
+        "asymptotic",
+        partial(es.f_oneway, **WELCH),
+        scales=(3, 2, 1),
+        replicates=25_000,
+    ),
     batch("one-sample KS", "exact", partial(es.ks_1samp, cdf="uniform"), "uniform"),
     batch(
         "one-sample KS, one-sided",
         "exact",
         partial(es.ks_1samp, cdf="uniform", alternative="less"),
         "uniform",
-        size=10,
+        replicates=25_000,
     ),
     batch(
         "one-sample KS, limiting law",
@@ -218,12 +234,20 @@ CELLS = [
         partial(es.ks_1samp, cdf="uniform", method="asymp"),
         "uniform",
         sizes=(10, 2000),
-        size=10,
+        replicates=25_000,
     ),
     batch("Cramér-von Mises", "asymptotic", partial(es.cramervonmises, cdf="uniform"), "uniform"),
-    batch("two-sample KS", "conservative", es.ks_2samp, scales=TWO, sizes=(10, 200), size=10),
     batch(
-        "two-sample KS, ties", "conservative", es.ks_2samp, "counts", TWO, sizes=(10, 200), size=5
+        "two-sample KS", "conservative", es.ks_2samp, scales=TWO, sizes=(10, 200), replicates=25_000
+    ),
+    batch(
+        "two-sample KS, ties",
+        "conservative",
+        es.ks_2samp,
+        "counts",
+        TWO,
+        sizes=(10, 200),
+        replicates=12_500,
     ),
     batch(
         "two-sample KS, limiting law",
@@ -232,7 +256,7 @@ CELLS = [
         "uniform",
         TWO,
         sizes=(10, 1001),
-        size=10,
+        replicates=25_000,
     ),
     batch(
         "rank-sum, exact, ties",
@@ -241,7 +265,7 @@ CELLS = [
         "counts",
         TWO,
         sizes=(6, 25),
-        size=10,
+        replicates=25_000,
     ),
     batch(
         "rank-sum, exact, ties, by distance",
@@ -250,9 +274,9 @@ CELLS = [
         "counts",
         TWO,
         sizes=(6, 25),
-        size=10,
+        replicates=25_000,
     ),
-    batch("rank-sum, ties", "asymptotic", es.mannwhitneyu, "counts", TWO, size=10),
+    batch("rank-sum, ties", "asymptotic", es.mannwhitneyu, "counts", TWO, replicates=25_000),
     *(
         batch(
             f"signed ranks, exact, ties, {zeros}",
@@ -270,12 +294,18 @@ CELLS = [
             partial(es.wilcoxon, zero_method=zeros),
             "signed counts",
             sizes=(51, 500),
-            size=10,
+            replicates=25_000,
         )
         for zeros in ("wilcox", "pratt", "zsplit")
     ),
     batch(
-        "Kruskal-Wallis, ties", "asymptotic", es.kruskal, "counts", THREE, sizes=(6, 200), size=10
+        "Kruskal-Wallis, ties",
+        "asymptotic",
+        es.kruskal,
+        "counts",
+        THREE,
+        sizes=(6, 200),
+        replicates=25_000,
     ),
     *(
         batch(
@@ -285,7 +315,7 @@ CELLS = [
             "normal",
             TWO,
             sizes=(6, 200),
-            size=4,
+            replicates=10_000,
         )
         for scores in ("van_der_waerden", "fisher_yates", "savage")
     ),
@@ -296,23 +326,30 @@ CELLS = [
         "normal",
         TWO,
         sizes=(6, 100),
-        size=5,
+        replicates=12_500,
     ),
-    batch("linear ranks, trend, ties", "asymptotic", trend, "counts", sizes=(61, 2500), size=2),
+    batch(
+        "linear ranks, trend, ties",
+        "asymptotic",
+        trend,
+        "counts",
+        sizes=(61, 2500),
+        replicates=5_000,
+    ),
     single(
         "linear ranks, simulated",
         "conservative",
         lambda x, rng: trend(x[None], 1, method="monte_carlo", n_resamples=79, rng=rng),
         "counts",
         (10, 100),
-        600,
+        1500,
     ),
-    Cell("linear ranks, randomised, ties", "exact", randomised_ranks, (4, 8), 150),
-    Cell("log-rank", "asymptotic", logrank(), (20, 500), 3000),
-    Cell("log-rank, 3 groups, ties, strata", "asymptotic", logrank(3, True, True), (30, 900), 2000),
+    Cell("linear ranks, randomised, ties", "exact", randomised_ranks, (4, 8), 400),
+    Cell("log-rank", "asymptotic", logrank(), (20, 500), 8000),
+    Cell("log-rank, 3 groups, ties, strata", "asymptotic", logrank(3, True, True), (30, 900), 5000),
     *(
         Cell(
-            f"log-rank, weights {weights}", "asymptotic", logrank(weights=weights), (20, 500), 3000
+            f"log-rank, weights {weights}", "asymptotic", logrank(weights=weights), (20, 500), 8000
         )
         for weights in ("gehan", "tarone-ware", (1, 1))
     ),
@@ -322,7 +359,7 @@ CELLS = [
             ht.ExponentialFamilyTest(family, mean, method=method),
             draw,
             sizes=(10, 200),
-            size=10,
+            replicates=25_000,
         )
         for family, mean, draw in [("binomial", 0.3, "coins"), ("exponential", 1, "exponential")]
         for method in BALANCES
@@ -331,13 +368,19 @@ CELLS = [
         "Poisson mean, one-sided",
         ht.ExponentialFamilyTest("poisson", 2, alternative="less"),
         "counts",
-        size=10,
+        replicates=25_000,
     ),
     randomised(
-        "Poisson mean, interval", ht.ExponentialFamilyTest("poisson", (2, 2.5)), "counts", size=10
+        "Poisson mean, interval",
+        ht.ExponentialFamilyTest("poisson", (2, 2.5)),
+        "counts",
+        replicates=25_000,
     ),
     randomised(
-        "cumulant family, discrete", ht.ExponentialFamilyTest(POISSON, 2), "counts", size=10
+        "cumulant family, discrete",
+        ht.ExponentialFamilyTest(POISSON, 2),
+        "counts",
+        replicates=25_000,
     ),
     randomised(
         "cumulant family, continuous, interval",
@@ -370,26 +413,28 @@ CELLS = [
         replicates=20_000,
         batched=True,
     ),
-    randomised("TTest", ht.TTest(alternative="greater"), "normal", TWO, size=10),
+    randomised("TTest", ht.TTest(alternative="greater"), "normal", TWO, replicates=25_000),
     *(
         batch(
             f"interval for a variance, {method}",
             "exact",
             ht.VarianceTest(2, method=method),
             read=covers(1),
-            size=10,
+            replicates=25_000,
         )
         for method in BALANCES
     ),
-    batch("variance test", "exact", ht.VarianceTest(1), size=10),
-    batch("variance ratio test", "exact", ht.VarianceRatioTest(9), scales=UNEQUAL, size=10),
+    batch("variance test", "exact", ht.VarianceTest(1), replicates=25_000),
+    batch(
+        "variance ratio test", "exact", ht.VarianceRatioTest(9), scales=UNEQUAL, replicates=25_000
+    ),
     batch(
         "interval for a variance ratio",
         "exact",
         ht.VarianceRatioTest(),
         scales=UNEQUAL,
         read=covers(9),
-        size=10,
+        replicates=25_000,
     ),
     batch("uniform end point", "exact", ht.UniformEndpointTest(1), "uniform"),
     batch(
@@ -400,26 +445,31 @@ CELLS = [
         read=covers(1),
     ),
     randomised(
-        "Neyman-Pearson, discrete", ht.NeymanPearsonTest([0.7, 0.3], [0.5, 0.5]), "coins", size=10
+        "Neyman-Pearson, discrete",
+        ht.NeymanPearsonTest([0.7, 0.3], [0.5, 0.5]),
+        "coins",
+        replicates=25_000,
     ),
     randomised(
         "Neyman-Pearson, simulated",
         ht.NeymanPearsonTest(stats.norm(), stats.laplace(), rng=1),
         "normal",
         sizes=(10, 50),
-        size=10,
+        replicates=25_000,
     ),
-    randomised("sign test", ht.LocallyBestTest(es.families.Laplace(1), 0), "normal", size=10),
+    randomised(
+        "sign test", ht.LocallyBestTest(es.families.Laplace(1), 0), "normal", replicates=25_000
+    ),
     batch(
         "score test, normal law",
         "asymptotic",
         ht.LocallyBestTest("exponential", 1, method="asymptotic"),
         "exponential",
         sizes=(10, 1000),
-        size=10,
+        replicates=25_000,
     ),
     single(
-        "likelihood ratio", "asymptotic", ratio("normal", {"mean": 0}), "normal", replicates=1500
+        "likelihood ratio", "asymptotic", ratio("normal", {"mean": 0}), "normal", replicates=6000
     ),
     single(
         "likelihood ratio, simulated, one-sided",
@@ -429,17 +479,17 @@ CELLS = [
     ),
     single("likelihood ratio, simulated, irregular", "exact", ratio("uniform", 1), "uniform"),
     *(
-        Cell(f"unbalanced ANOVA, {kind}", "exact", two_way(kind), (16, 400), 500)
+        Cell(f"unbalanced ANOVA, {kind}", "exact", two_way(kind), (16, 400), 1200)
         for kind in ("sequential", "marginal", "partial")
     ),
-    Cell("randomised blocks", "exact", blocks, (9, 300), 1500),
-    Cell("Tukey's intervals", "exact", contrasts("tukey"), (12, 400), 400),
-    Cell("Tukey-Kramer intervals", "conservative", contrasts("tukey", False), (12, 400), 400),
-    Cell("Scheffé's intervals", "exact", contrasts("scheffe", False), (12, 400), 400),
-    Cell("Bonferroni's intervals", "conservative", contrasts("bonferroni"), (12, 400), 600),
+    Cell("randomised blocks", "exact", blocks, (9, 300), 3000),
+    Cell("Tukey's intervals", "exact", contrasts("tukey"), (12, 400), 800),
+    Cell("Tukey-Kramer intervals", "conservative", contrasts("tukey", False), (12, 400), 800),
+    Cell("Scheffé's intervals", "exact", contrasts("scheffe", False), (12, 400), 800),
+    Cell("Bonferroni's intervals", "conservative", contrasts("bonferroni"), (12, 400), 1500),
     Cell("linear hypothesis", "exact", linear(None), (10, 300), 10_000, batched=True),
     Cell("linear hypothesis, known variance", "exact", linear(1), (10, 300), 10_000, batched=True),
-    Cell("Wald test", "asymptotic", wald, (20, 1000), 600),
+    Cell("Wald test", "asymptotic", wald, (20, 1000), 3000),
     *(
         Cell(
             f"{name}, {statistic}",
@@ -452,7 +502,7 @@ CELLS = [
         for name in ("chi-square", "independence")
         for statistic in ("pearson", "likelihood-ratio")
     ),
-    Cell("chi-square, fitted to the counts", "asymptotic", hardy_weinberg, (40, 2000), 300),
+    Cell("chi-square, fitted to the counts", "asymptotic", hardy_weinberg, (40, 2000), 800),
     single(
         "chi-square, fitted to raw data",
         "asymptotic",
@@ -466,21 +516,21 @@ CELLS = [
         "asymptotic",
         partial(ht.moment_test, null=stats.uniform()),
         "uniform",
-        size=5,
+        replicates=12_500,
     ),
     batch(
         "Jarque-Bera",
         "asymptotic",
         partial(ht.moment_test, null="normal"),
         sizes=(20, 3000),
-        size=5,
+        replicates=12_500,
     ),
     batch(
         "Poisson dispersion",
         "asymptotic",
         partial(ht.moment_test, null="poisson"),
         "counts",
-        size=10,
+        replicates=25_000,
     ),
     batch(
         "exponential dispersion",
@@ -488,7 +538,7 @@ CELLS = [
         partial(ht.moment_test, null="exponential"),
         "exponential",
         sizes=(20, 4000),
-        size=5,
+        replicates=12_500,
     ),
     *(
         batch(
@@ -496,7 +546,7 @@ CELLS = [
             "asymptotic",
             partial(ht.smooth_test, basis=basis),
             "uniform",
-            size=10,
+            replicates=25_000,
         )
         for basis in ("legendre", "cosine")
     ),
@@ -522,6 +572,6 @@ CELLS = [
         fitted(es.families.ScipyModel(stats.weibull_min, loc=0)),
         "exponential",
         (10, 60),
-        40,
+        80,
     ),
 ]

@@ -120,12 +120,14 @@ CASES = [
         one_sample,
         lambda x: es.quantile(x, 0.5),
         {"np.partition": by_partition, "Polars": lambda x: polars(x).median()},
+        cause="a call of 1 to 2 µs; float32 is widened first",
     ),
     Case(
         "quantile, 99 percentiles",
         one_sample,
         lambda x: es.quantile(x, PERCENTILES),
         {"np.sort": lambda x: by_sorting(x, PERCENTILES)},
+        cause="below n = 262,144 both spend their time in np.sort",
     ),
     Case(
         "quantile, medians of rows of 30",
@@ -134,6 +136,7 @@ CASES = [
         {"np.sort": lambda x: by_sorting(x, 0.5)},
         sizes=SIZES[1:],
         ways=("float32", "Fortran order"),
+        cause="a sorting network only matches np.sort on one thread",
     ),
     Case(
         "quantile, weights",
@@ -148,12 +151,14 @@ CASES = [
         lambda x, f: es.quantile(x, QUARTILES, frequencies=f),
         {"NumPy": lambda x, f: np.quantile(np.repeat(x, f), QUARTILES)},
         sizes=UP_TO_1E6,
+        cause="np.argsort of a short sample",
     ),
     Case(
         "order_statistics",
         one_sample,
         lambda x: es.order_statistics(x, len(x) // 3),
         {"np.partition": lambda x: np.partition(x, len(x) // 3 - 1)[len(x) // 3 - 1]},
+        cause="a call of 1 to 2 µs; float32 is widened first",
     ),
     Case(
         "rankdata",
@@ -168,6 +173,7 @@ CASES = [
         lambda x, t: es.ecdf(x)(t),
         {"NumPy": lambda x, t: np.sort(x).searchsorted(t, side="right") / len(x)},
         sizes=UP_TO_1E6,
+        cause="4 µs of checks and objects, beside two bare NumPy calls",
     ),
     Case(
         "ecdf, band",
@@ -175,6 +181,7 @@ CASES = [
         lambda x: es.ecdf(x).confidence_band(),
         {"NumPy": numpy_band},
         sizes=UP_TO_1E6,
+        cause="both spend their time in np.sort and in fresh arrays",
     ),
     Case(
         "kaplan_meier",
@@ -206,6 +213,7 @@ CASES = [
         {"NumPy": numpy_length_biased},
         sizes=UP_TO_1E6,
         target=1,
+        cause="checks and the curve's other fields, beside a bare formula",
     ),
     Case(
         "length_biased, censored",
@@ -220,6 +228,7 @@ CASES = [
         lambda x: empirical.grenander(x).heights[-1],
         {"SciPy": isotonic_density},
         sizes=UP_TO_1E6,
+        cause="both spend their time in np.sort",
     ),
     Case(
         "kernel_density, on a grid",
@@ -231,6 +240,7 @@ CASES = [
         },
         sizes=UP_TO_1E6,
         rtol=None,
+        cause="a lattice fine enough for the stated error, which peers lack",
     ),
     Case(
         "kernel_density, at 99 points",
@@ -261,6 +271,7 @@ CASES = [
         {"SciPy": lambda x: scipy_order_law().cdf(x)},
         sizes=SIZES[:3],
         target=1,
+        cause="both spend their time in SciPy's incomplete beta function",
     ),
     Case(
         "RangeLaw.cdf",
@@ -271,5 +282,6 @@ CASES = [
         shapes=(),
         ways=(),
         target=1,
+        cause="quadrature for any parent; SciPy's is compiled for the normal",
     ),
 ]

@@ -75,6 +75,7 @@ def hypothesis(p, sizes):
         sizes,
         shapes=(),
         ways=("Fortran order",),
+        cause="two fits: one for the design's power, one for the response",
     )
 
 
@@ -127,7 +128,15 @@ def scipy_ratio(x):
 
 def designed(name, test, data, peer):
     """The peer is the formula that a user would write."""
-    return Case(name, data, lambda *x: test(*x).pvalue, {"SciPy": peer}, UP_TO_1E6, shapes=())
+    return Case(
+        name,
+        data,
+        lambda *x: test(*x).pvalue,
+        {"SciPy": peer},
+        UP_TO_1E6,
+        shapes=(),
+        cause="the checks are further passes, and float32 is widened first",
+    )
 
 
 def power():
@@ -164,6 +173,7 @@ CASES = [
         {"SciPy": statistic(stats.ks_1samp, stats.logistic.cdf)},
         SIZES[:3],
         target=1,
+        cause="the callback gets a copy of the sorted sample",
     ),
     Case(
         "linear_rank_test, two samples",
@@ -171,6 +181,7 @@ CASES = [
         lambda x, y: ht.linear_rank_test(x, y, method="asymptotic").pvalue,
         {"SciPy": lambda x, y: stats.mannwhitneyu(x, y, False, method="asymptotic").pvalue},
         UP_TO_1E6,
+        cause="ranking the pooled sample",
     ),
     Case(
         "linear_rank_test, exact",
@@ -179,6 +190,7 @@ CASES = [
         {"SciPy": lambda x, y: stats.mannwhitneyu(x, y, method="exact").pvalue},
         (30, 100),
         **PLAIN,
+        cause="choosing a law in Python; both keep their last one",
     ),
     Case(
         "logrank",
@@ -265,10 +277,19 @@ CASES = [
         {"SciPy": lambda k: stats.poisson.cdf(k, 60)},
         SIZES[:3],
         **PLAIN,
+        cause="SciPy's incomplete gamma function",
     ),
     bootstrapped("normal", "normal", stats.norm, 999, (30, 1000)),
     bootstrapped("exponential", stats.expon, stats.expon, 999, (30, 1000), positive),
-    bootstrapped("logistic", stats.logistic, stats.logistic, 499, (30, 1000), target=1),
+    bootstrapped(
+        "logistic",
+        stats.logistic,
+        stats.logistic,
+        499,
+        (30, 1000),
+        target=1,
+        cause="long samples are fitted by SciPy's own solver",
+    ),
     bootstrapped(
         "Weibull", WEIBULL, stats.weibull_min, 99, (30, 1000), positive, {"loc": 0}, target=1
     ),

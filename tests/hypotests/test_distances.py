@@ -165,12 +165,22 @@ def inverted_tail(n, w, tilt):
             inner[:, 0] = 0
         return np.log((inner[:, -1:] * np.exp(s / (12 * n)) / s).real.sum() * spacing / np.pi)
 
-    return np.exp((4 * on_grid(801) - on_grid(401)) / 3)
+    size = 400 if n <= 60 else 2000
+    return np.exp((4 * on_grid(2 * size + 1) - on_grid(size + 1)) / 3)
 
 
 @pytest.mark.parametrize(
     ("n", "w", "tilt"),
-    [(5, 0.8, 6), (5, 1.3, 14), (10, 2, 9), (30, 2, 5), (30, 4, 6), (30, 7, 12), (60, 8, 6.5)],
+    [
+        (5, 0.8, 6),
+        (5, 1.3, 14),
+        (10, 2, 9),
+        (30, 2, 5),
+        (30, 4, 6),
+        (30, 7, 12),
+        (60, 8, 6.5),
+        (120, 20, 7.7),
+    ],
 )
 def test_the_far_tail_of_cramer_von_mises(n, w, tilt):
     found = es.cramervonmises(at_statistic(n, w)[0], UNIFORM)

@@ -65,3 +65,16 @@ def test_a_fitted_normal_in_extreme_units(scale):
         ht.likelihood_ratio_test("normal", Y * scale, {"mean": 0})
     with pytest.raises(ValueError, match="no float holds its variance"):
         ht.grouped_chi_square_test(Y * scale, "normal")
+
+
+@extreme
+def test_a_linear_hypothesis_in_extreme_units(scale):
+    design = np.column_stack([Y, np.arange(7)])
+    plain, scaled = (ht.LinearHypothesis(x, "x1")(Y**2) for x in (design, design * [scale, 1]))
+    assert_allclose(scaled.statistic, plain.statistic, rtol=1e-10)
+    assert_allclose(scaled.restricted_coef[::2], plain.restricted_coef[::2], rtol=1e-10)
+
+
+def test_an_exact_fit_is_not_significant():
+    with pytest.warns(es.EstimandWarning):
+        assert np.isnan(ht.LinearHypothesis(X, "x1")(0.1 + 0.3 * X).pvalue)

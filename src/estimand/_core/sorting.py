@@ -50,6 +50,13 @@ def is_sorted(x: Array) -> bool:
     return plain and _buckets.count_runs(x, 1) == 1
 
 
+def _sorted_copy(x: Array) -> Floats:
+    # Narrow numbers sort twice as fast before they are widened.
+    out = np.array(x, dtype=x.dtype.type if x.itemsize == 4 else np.float64, order="C")
+    out.sort()
+    return out.astype(np.float64, copy=False)
+
+
 def sort(x: Array, workers: int | None) -> Floats:
     """A sorted float64 copy, with NaN last."""
     if is_sorted(x):
@@ -60,9 +67,7 @@ def sort(x: Array, workers: int | None) -> Floats:
         chunks = chunks_of(len(x))
         counts = histogram(x, buckets, chunks, workers)
     if counts is None:
-        out = np.array(x, dtype=np.float64)
-        out.sort()
-        return out
+        return _sorted_copy(x)
 
     totals = counts.sum(axis=0, dtype=np.intp)
     n_parts = min(len(x) >> 15, _MAX_PARTS)
@@ -114,9 +119,7 @@ def sort_rows(rows: Array, workers: int | None) -> Floats:
     if len(rows) == 1:
         return sort(rows[0], workers)[None]
     if rows.size < _LONG:
-        out = np.array(rows, dtype=np.float64, order="C")
-        out.sort()
-        return out
+        return _sorted_copy(rows)
     out = np.empty(rows.shape)
 
     def task(some: slice) -> None:

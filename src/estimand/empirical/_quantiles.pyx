@@ -12,7 +12,7 @@ from libc.stdlib cimport free, malloc
 
 from estimand._core.random cimport mix
 from estimand._core.vector cimport (
-    WIDTH, compress, equal, isplat, isum_lanes, ivec, lane, less, load, load_columns,
+    WIDTH, compress, equal, isplat, istore, isum_lanes, ivec, lane, less, load, load_columns,
     load_or, load_strided, padded, prefetch, splat, store, tally, vec, vmax, vmin,
 )
 
@@ -169,6 +169,7 @@ def tally_bracket(const double[::1] x, double low, double high, double[::1] insi
 cdef Py_ssize_t sort_few(const double* x, Py_ssize_t n, double* out) noexcept nogil:
     """Sort up to FEW values by counting, without a branch on the data. Drop and uncount NaN."""
     cdef double values[FEW]
+    cdef uint64_t places[FEW]
     cdef ivec smaller
     cdef Py_ssize_t i, j, valid = 0
     for i in range(n):
@@ -177,11 +178,13 @@ cdef Py_ssize_t sort_few(const double* x, Py_ssize_t n, double* out) noexcept no
         out[i] = -INFINITY
     for i in range(valid, padded(valid)):
         values[i] = INFINITY
-    for i in range(valid):
+    for 0 <= i < valid by WIDTH:
         smaller = isplat(0)
-        for 0 <= j < valid by WIDTH:
-            smaller = tally(smaller, less(load(values + j), splat(values[i])))
-        out[isum_lanes(smaller)] = values[i]
+        for j in range(valid):
+            smaller = tally(smaller, less(splat(values[j]), load(values + i)))
+        istore(places + i, smaller)
+    for i in range(valid):
+        out[places[i]] = values[i]
     for i in range(1, valid):
         out[i] = max(out[i], out[i - 1])  # tied values all went to the first of their places
     return valid
@@ -356,6 +359,8 @@ def of_short_rows(
     cdef Py_ssize_t down = rows.strides[0] // 8, across = rows.strides[1] // 8
     cdef vec held[LONGEST]
     cdef vec a, b
+    cdef vec* left
+    cdef vec* right
     cdef bint needed[LONGEST]
     cdef unsigned char pairs[2 * EXCHANGES]
     cdef const double* x
@@ -385,8 +390,9 @@ def of_short_rows(
                 complete = False
                 break
             for start <= k < 2 * EXCHANGES by 2:
-                a, b = held[pairs[k]], held[pairs[k + 1]]
-                held[pairs[k]], held[pairs[k + 1]] = vmin(a, b), vmax(b, a)
+                left, right = held + pairs[k], held + pairs[k + 1]
+                a, b = left[0], right[0]
+                left[0], right[0] = vmin(a, b), vmax(b, a)
             for j in range(q.shape[0]):
                 a, b = held[at[j].rank], held[at[j].rank + (at[j].fraction > 0)]
                 for k in range(WIDTH):

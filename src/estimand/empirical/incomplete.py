@@ -132,6 +132,8 @@ def turnbull(
     >>> es.empirical.turnbull([0, 0, 1, 0], [1, 1, 2, 2]).masses.round(6)
     array([0.666667, 0.333333])
     """
+    if right is None:
+        raise TypeError("right must hold real numbers, not None")
     arrays, counts = records({"left": left, "right": right}, frequencies, nan_policy)
     low, high = arrays["left"], arrays["right"]
     valid = (low <= high) & (low < np.inf) & (high > -np.inf)
@@ -248,6 +250,8 @@ def length_biased(
     >>> print(round(es.empirical.length_biased([1, 2, 4, 7, 11]).mean, 6))
     2.520458
     """
+    if bias is not None and not callable(bias):
+        raise TypeError(f"bias must be a function of the times, not {bias!r}")
     arrays, counts = records({"time": time, "event": event}, frequencies, nan_policy)
     time, seen = arrays["time"], arrays.get("event", np.ones(1, dtype=bool))
     if bias is None and not time.min() > 0:
@@ -273,6 +277,6 @@ def length_biased(
     mean, se = float((masses * times).sum()), np.nan
     if (labels is None or seen.all()) and len(times) > 1:
         unit = max(-times[0], times[-1])
-        terms = (times - mean) * (masses / unit)
+        terms = (times - mean) / unit * masses
         se = float(unit * math.sqrt(np.einsum("i,i", terms / counts[::-1], terms)))
     return LengthBiased(times, tail_sums(masses), int(n), mean, se, problem, shares)

@@ -58,6 +58,8 @@ def checked_levels(name: str, q: Data) -> Floats:
 
 
 def _ranks(ranks: Data, n: int) -> Indices:
+    if n > 2**53:
+        raise ValueError(f"n must be at most 2**53, not {n:.3g}")
     given = checks.floats("ranks", ranks)
     valid = (given >= 1) & (given <= n) & (given == np.floor(given))
     checks.require(valid, "ranks", given, f"ranks are whole numbers from 1 to n, {n}")

@@ -7,6 +7,7 @@ from estimand._core.labels import label_codes
 from estimand._core.typing import Array, Data, Flags, Floats, Indices
 from estimand.empirical import _ranks
 from estimand.empirical.integers import exceeds_floats, with_exact_integers
+from estimand.empirical.samples import as_axes
 
 _METHODS = {
     "average": _ranks.AVERAGE,
@@ -104,6 +105,7 @@ def rankdata(
     array, mask = _comparable(a), checks.mask_of(a)
     if axis is None:
         array, mask, axis = array.ravel(), None if mask is None else mask.ravel(), 0
+    axis = as_axes(checks.count("axis", axis, -64), array.ndim)[0]
     swapped = array.swapaxes(axis, -1)
     if array.size == 0:
         return np.empty(array.shape, dtype=float if code == _ranks.AVERAGE else np.int64)

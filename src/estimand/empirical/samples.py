@@ -22,7 +22,10 @@ NO_DATA = "a sample has no observations, so its quantiles are NaN"
 def as_axes(axis: Axes, ndim: int) -> tuple[int, ...]:
     if type(axis) is int and -ndim <= axis < ndim:
         return (axis % ndim,)
-    return tuple(range(ndim)) if axis is None else normalize_axis_tuple(axis, ndim, "axis")
+    try:
+        return tuple(range(ndim)) if axis is None else normalize_axis_tuple(axis, ndim, "axis")
+    except (TypeError, OverflowError):
+        raise TypeError(f"axis must number an axis, or several, not {axis!r}") from None
 
 
 class Samples:
@@ -101,8 +104,7 @@ class Samples:
         if n > 128 and 4 * len(levels.q) < n.bit_length() + 2:
             rows, work = checks.contiguous(rows), np.empty(2 * (n + _quantiles.SPARE))
         else:
-            rows = np.array(rows, dtype=np.float64, order="C")
-            rows.sort()
+            rows = sorting.sort_rows(rows, 1)
         omit = self.nan_policy == "omit"
         return _quantiles.of_rows(rows, levels.q, levels.method, levels.precision, omit, work, out)
 

@@ -30,6 +30,12 @@ def probability(name: str, value: Any) -> float:
     return level
 
 
+def bounded_count(name: str, value: Any, least: int = 1, most: int = 10**9) -> int:
+    if (count := checks.count(name, value, least)) > most:
+        raise ValueError(f"{name} is limited to {most:,}, not {count:.3g}")
+    return count
+
+
 def samples(name: str, x: Data, axis: int = -1, nan_policy: str = "raise") -> Floats:
     """Finite samples along the last axis. Masked and omitted entries leave a single sample."""
     omit = checks.option("nan_policy", nan_policy, ("raise", "omit")) == "omit"

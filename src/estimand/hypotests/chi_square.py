@@ -17,7 +17,7 @@ from estimand.estimation import maximum_likelihood
 from estimand.families import as_model, differences
 from estimand.families.samples import rows as sample_rows
 from estimand.hypotests import _counts
-from estimand.hypotests.arguments import probability
+from estimand.hypotests.arguments import bounded_count, probability
 from estimand.hypotests.fitted_distance import fitted_parameter
 from estimand.hypotests.results import BatchResult
 
@@ -170,7 +170,7 @@ def chi_square_test(
     pearson = checks.option("statistic", statistic, _STATISTICS) == "pearson"
     counts, n_fitted = (
         _checked_counts("observed", observed, 1),
-        checks.count("n_fitted", n_fitted, 0),
+        bounded_count("n_fitted", n_fitted, 0),
     )
     size, estimate = counts.shape[-1], None
     if callable(probabilities):
@@ -250,7 +250,7 @@ def mann_wald_cells(n: int, alpha: float = 0.05) -> float:
     z = float(ndtri(probability("alpha", alpha)))
     if z >= 0:
         raise ValueError(f"alpha must be below 0.5, not {alpha}")
-    return float(4 * (2 * (checks.count("n", n) - 1) ** 2 / z**2) ** 0.2)
+    return float(4 * 2**0.2 * ((checks.count("n", n) - 1) / -z) ** 0.4)
 
 
 def grouped_chi_square_test(
@@ -305,7 +305,7 @@ def grouped_chi_square_test(
         if not (len(edges) and np.isfinite(edges).all() and (np.diff(edges) > 0).all()):
             raise ValueError("cells must be finite, increasing inner edges")
     else:
-        size = checks.count("cells", cells, 2)
+        size = bounded_count("cells", cells, 2, 10**6)
         edges = np.unique(law(theta).quantile(np.arange(1, size) / size))
 
     def shares_at(point: Floats) -> Floats:

@@ -55,11 +55,16 @@ class CountTestResult(BatchResult):
         return Interval(low[()], np.where(self.alternative == "greater", top, high)[()])
 
 
-def _counts(k: Data) -> Floats:
+def _counts(k: Data, law: SamplingLaw) -> Floats:
     counts = checks.floats("k", k)
     if counts.ndim or not (float(counts).is_integer() and 0 <= float(counts) <= 2**53):
         whole = (counts >= 0) & (counts == np.floor(counts)) & (counts <= 2**53)
         checks.require(whole, "k", counts, "a count is a whole number from 0 to 2**53")
+    try:
+        np.broadcast(counts, law.n, law.mean)
+    except ValueError:
+        shapes = ", ".join(str(np.shape(each)) for each in (counts, law.n, law.mean))
+        raise ValueError(f"the shapes of the three arguments do not broadcast: {shapes}") from None
     return counts
 
 
@@ -119,7 +124,7 @@ def binomial_test(
     >>> es.hypotests.binomial_test([3, 10], 20, 0.3).pvalue.round(5)
     array([0.22042, 0.08345])
     """
-    counts, law = _counts(k), _BINOMIAL._checked_sum_law(p, n, "p", "n")
+    counts = _counts(k, law := _BINOMIAL._checked_sum_law(p, n, "p", "n"))
     if not (valid := counts <= law.n).all():
         checks.require(valid, "k", np.broadcast_to(counts, valid.shape), "it cannot exceed n")
     return _test(law, counts, alternative, method, workers)
@@ -152,4 +157,4 @@ def poisson_test(
     0.0374
     """
     law = _POISSON._checked_sum_law(rate, exposure, "rate", "exposure")
-    return _test(law, _counts(k), alternative, method, workers)
+    return _test(law, _counts(k, law), alternative, method, workers)

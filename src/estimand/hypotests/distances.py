@@ -264,7 +264,8 @@ def cramervonmises(
     """The Cramér-von Mises test of a fully specified law, as `scipy.stats.cramervonmises`.
 
     The p-value is Csörgő and Faraway's approximation at this sample size. In the far tail, where
-    that fails, it is a large-deviation form that keeps falling to the end of the range.
+    that fails, it is a large-deviation form that keeps falling to the end of the range, with a
+    relative error of up to about a tenth.
 
     Parameters
     ----------

@@ -18,7 +18,7 @@ from estimand.estimation.likelihood import model_objective
 from estimand.families import Model, Normal, ScipyModel, as_model
 from estimand.families.samples import rows as sample_rows
 from estimand.hypotests import _distances, _normal_fits
-from estimand.hypotests.arguments import probability, require_squares, unit_of
+from estimand.hypotests.arguments import bounded_count, probability, require_squares, unit_of
 from estimand.hypotests.row_fits import fit_rows
 
 # SciPy solves their likelihood equations directly, which beats a search once samples are long.
@@ -202,7 +202,9 @@ def goodness_of_fit(
     """
     threads.check_workers(workers)
     statistic = checks.option("statistic", statistic, ("ks", "cvm"))
-    n_resamples, law = checks.count("n_resamples", n_resamples), as_model(model)
+    n_resamples, law = bounded_count("n_resamples", n_resamples), as_model(model)
+    if estimator is not None and not callable(estimator):
+        raise TypeError(f"estimator must be a function of a sample, not {estimator!r}")
     if law.discrete:
         raise ValueError("these distances need a continuous model; see grouped_chi_square_test")
     data, fitter = np.sort(law.check_sample(sample_rows(x, nan_policy))), _Fitter(law, estimator)

@@ -203,6 +203,8 @@ def _parsed(name: str, factors: list[str]) -> Term:
 
 
 def _names_in(data: Data) -> Any:
+    if not (isinstance(data, Mapping) or hasattr(data, "columns")):
+        raise TypeError(f"data must be a data frame or a dict, not {type(data).__name__}")
     return getattr(data, "column_names", getattr(data, "columns", data))
 
 

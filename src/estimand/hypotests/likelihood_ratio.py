@@ -18,7 +18,7 @@ from estimand.estimation.newton import Objective
 from estimand.families import Model, Normal, as_model
 from estimand.families.numerical import as_bounds, is_model
 from estimand.families.samples import rows as sample_rows
-from estimand.hypotests.arguments import described, require_squares
+from estimand.hypotests.arguments import bounded_count, described, require_squares
 
 _NO_SPREAD = "the likelihood is unbounded, since x has no spread"
 
@@ -269,7 +269,7 @@ def likelihood_ratio_test(
     2.599377 0.106906 [ 2.  22.2]
     """
     method = checks.option("method", method, ("auto", "chi2", "simulation"))
-    n_resamples = checks.count("n_resamples", n_resamples)
+    n_resamples = bounded_count("n_resamples", n_resamples)
     if null is None or (x is None) == is_model(model):
         raise TypeError("give a model, x and null; or a log-likelihood, null= and start=")
     first, comparison = None if start is None else newton.start_vector(start), None

@@ -49,6 +49,9 @@ class FTest(ExactTest):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        for name in ("df", "df_resid"):
+            if not isinstance(value := getattr(self, name), int | float):
+                self._set(**{name: checks.number(name, value)})
         if not (0 < self.df < np.inf and self.df_resid > 0):
             raise ValueError(f"df and df_resid must be positive, not {self.df} and {self.df_resid}")
 
@@ -164,7 +167,9 @@ class LinearHypothesis:
             raise TypeError(f"there is no option {min(unknown)!r}")
         self._X, self._options, self._sigma = X, options, sigma
         # At unit scale the covariance does not depend on the response.
-        fit = self._fit(np.zeros(X.shape[0] if hasattr(X, "shape") else len(X)), 1.0)
+        if not (shape := np.shape(X)):
+            raise TypeError(f"X must be a design with a row for each observation, not {X!r}")
+        fit = self._fit(np.zeros(shape[0]), 1.0)
         if fit.batch_shape or fit.rank < len(fit.names):
             raise ValueError("X must be one design, without aliased columns")
         self._matrix, self._values = fit._restrictions(hypothesis, value)
@@ -173,10 +178,12 @@ class LinearHypothesis:
             raise ValueError("X leaves no residual degree of freedom; add rows, or give sigma")
         # The covariance of the restrictions may be singular to rounding. Then they are whitened in
         # rounds, each from a fresh covariance (shifted Cholesky QR).
-        rows, size = self._matrix, len(self._matrix)
-        self._root = np.eye(size)
+        # Scaling by the errors first keeps every covariance within the range of floats.
+        errors, size = fit.se, len(self._matrix)
+        scales = np.abs(self._matrix) @ errors
+        rows, self._root = self._matrix / scales[:, None], np.diag(scales)
         for _ in range(8):
-            cov = fit.contrast(np.vstack([rows, np.eye(self._rank)])).cov[:size]
+            cov = fit.contrast(np.vstack([rows, np.diag(1 / errors)])).cov[:size]
             root, failed = dpotrf(cov[:, :size], lower=True)
             if not failed and (root.diagonal() ** 2 > 0.01 * cov.diagonal()).all():
                 break
@@ -184,7 +191,10 @@ class LinearHypothesis:
             rows, self._root = dtrsm(1, root, rows, lower=True), self._root @ root
         else:
             raise ValueError("the rows of hypothesis are dependent, but for rounding")
-        self._root, self._pull = self._root @ root, dtrsm(1, root, cov[:, size:], lower=True)
+        self._root, self._pull = (
+            self._root @ root,
+            dtrsm(1, root, cov[:, size:], lower=True) * errors,
+        )
         self.test = FTest(len(self._matrix), self._df_resid(1), alpha=alpha)
 
     def _df_resid(self, copies: int) -> float:

@@ -161,7 +161,9 @@ def linear_rank_test(
         raise TypeError("give either a second sample y, or a trend")
     side = rank_side(alternative, two_sided)
     method = checks.option("method", method, ("auto", "exact", "monte_carlo", "asymptotic"))
-    resampler = Resampler(checks.count("n_resamples", n_resamples), None, streams.draw_key(rng))
+    unused = rng is None and method in ("exact", "asymptotic")
+    key = np.zeros(4, dtype=np.uint64) if unused else streams.draw_key(rng)
+    resampler = Resampler(checks.count("n_resamples", n_resamples), None, key)
     samples = {"x": x, "trend": trend} if y is None else {"x": x, "y": y}
     batch = Batch(samples, axis, nan_policy, keepdims, workers, paired=y is None)
     batch.keep_order_exactly(1 if y is None else 2)

@@ -15,7 +15,7 @@ from estimand.families import Model, Normal, Poisson, as_model, differences
 from estimand.families.laws import as_law
 from estimand.families.numerical import MODELS
 from estimand.hypotests.additive_laws import simulated
-from estimand.hypotests.arguments import ALTERNATIVES, described, samples
+from estimand.hypotests.arguments import ALTERNATIVES, bounded_count, described, samples
 from estimand.hypotests.fitted_distance import fitted_parameter
 from estimand.hypotests.results import BatchResult
 
@@ -209,7 +209,8 @@ def moment_test(
     if restriction is None:
         return _result(_classical(data, model), alternative)
     return _result(
-        _against_model(data, model, restriction, checks.count("order", order)), alternative
+        _against_model(data, model, restriction, bounded_count("order", order, most=1000)),
+        alternative,
     )
 
 
@@ -272,10 +273,10 @@ def smooth_test(
     """
     simulate = checks.option("method", method, ("asymptotic", "simulation")) == "simulation"
     basis = basis if callable(basis) else checks.option("basis", basis, ("legendre", "cosine"))
-    order, u = checks.count("order", order), samples("x", x, axis, nan_policy)
+    order, u = bounded_count("order", order, most=1000), samples("x", x, axis, nan_policy)
     if null is not None:
-        if isinstance(null, str | Model):
-            raise TypeError("null must be one law, such as scipy.stats.norm(0, 1), not a model")
+        if isinstance(null, str | Model) or not callable(getattr(null, "cdf", null)):
+            raise TypeError(f"null must be one law, such as scipy.stats.norm(0, 1), not {null!r}")
         if hasattr(null, "cdf") and as_law(null, "null").discrete:
             raise ValueError("the smooth test needs a continuous law; see chi_square_test")
         shape, u = u.shape, checks.floats("null", getattr(null, "cdf", null)(u))

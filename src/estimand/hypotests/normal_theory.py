@@ -32,9 +32,9 @@ def _scaled_pair(like: Any, first: int) -> tuple[int, int]:
 
 
 def _spread(data: Floats, mean: float | None = None) -> Values:
-    """The root of each sample's sum of squares about its own mean, or a given one."""
+    """The root of each sample's mean square about its own mean, or a given one."""
     found = described(data if mean is None else data - mean)
-    return math.sqrt(data.shape[-1]) * (found[1] if mean is None else np.hypot(found[0], found[1]))
+    return found[1] if mean is None else np.hypot(found[0], found[1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +99,7 @@ class TTest(SampleTest):
         law, two_sided = self._law(theta), self.alternative == "two-sided"
         cut = Student(law.df).cut(self.alpha / (1 + two_sided), True)
         if two_sided:
-            return Fisher(1, law.df, law.shift**2).sf(cut * cut)
+            return Fisher(1, law.df, law.shift * law.shift).sf(cut * cut)
         return law.sf(cut) if self.alternative == "greater" else law.cdf(-cut)
 
     def log_likelihood_ratio(self, statistic: Data) -> Values:
@@ -180,7 +180,8 @@ class VarianceTest(MonotoneTest):
         data = samples("x", x, axis, nan_policy)
         test = self._for_data(data.shape[-1])
         with np.errstate(over="ignore"):
-            statistic = (_spread(data, self.mean) / math.sqrt(self._null_ends()[0])) ** 2
+            ratio = _spread(data, self.mean) / math.sqrt(self._null_ends()[0])
+            statistic = data.shape[-1] * ratio**2
         return test._scale_result(statistic)
 
 
@@ -246,5 +247,6 @@ class VarianceRatioTest(MonotoneTest):
             warn("a sample is constant, which no normal law gives, so its test is NaN")
             bottom = np.where(flat, np.nan, bottom)
         with np.errstate(over="ignore"):
-            statistic = (top / bottom) ** 2 * (test.df[1] / test.df[0]) / self._null_ends()[0]
+            n, m = test.n
+            statistic = (top / bottom) ** 2 * (n * (m - 1) / (m * (n - 1))) / self._null_ends()[0]
         return test._scale_result(statistic)

@@ -201,7 +201,9 @@ class ExponentialFamilyTest(MonotoneTest):
         checks.require((null > low) & (null < high), "null", null, "it must lie inside its range")
         self._set(family=family, null=self._checked_null(null, family.discrete))
         if not self._is_tabulated:
-            family.sum_law(null, 1 if self.n is None else checks.number("n", self.n))
+            law = family.sum_law(null, 1 if self.n is None else checks.number("n", self.n))
+            if law.discrete and law.n * null.max() > 2**53:
+                raise ValueError("the expected total is above 2**53, where floats cannot count")
             return
         family(self._null_ends()[0])  # refuses a family without a density
         self._set(n=None if self.n is None else checks.count("n", self.n))

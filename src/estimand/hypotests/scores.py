@@ -9,6 +9,7 @@ from scipy import special
 
 from estimand._core import checks, threads
 from estimand._core.typing import Floats
+from estimand.hypotests.arguments import bounded_count
 
 Generator = Callable[[Floats], Any]
 
@@ -53,7 +54,7 @@ def rank_scores(n: int, scores: str | Generator = "wilcoxon", *, kind: str | Non
     >>> es.hypotests.rank_scores(5, "median", kind="expected")
     array([-0.9375, -0.625 ,  0.    ,  0.625 ,  0.9375])
     """
-    n = checks.count("n", n)
+    n = bounded_count("n", n, most=10**11)
     kind = None if kind is None else checks.option("kind", kind, _KINDS)
     if callable(scores):
         return _generated(n, scores, kind or "plug_in")
