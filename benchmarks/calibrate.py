@@ -11,15 +11,15 @@ import zlib
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-from scipy.special import ndtri
+from scipy.stats import binom
 
 import estimand as es
 
 from calibration.cells import KINDS, LEVEL
 
-# The chance that a correct library has any cell suspected, and then that one is confirmed.
+# The chance that a correct library has any rate suspected. A suspect is then measured again.
 FALSE_ALARM = 0.01
+ONE_SIDED = ("conservative", "asymptotic bound")
 
 
 class Rate(NamedTuple):
@@ -41,23 +41,24 @@ def measure(cell, n, replicates, attempt):
     return Rate(table["mean"][0], table["mean_se"][0], len(study.failures), replicates)
 
 
-def holds(cell, n, rate, multiple):
+def holds(cell, n, rate, chance):
     is_limit = cell.kind.startswith("asymptotic")
     if is_limit and n != cell.sizes[-1]:
         return True
-    # The error is that under the claim, which a rate of 0 cannot shrink.
-    allowed = multiple * np.sqrt(LEVEL * (1 - LEVEL) / rate.replicates) + is_limit * LEVEL / 10
-    one_sided = cell.kind in ("conservative", "asymptotic bound")
-    gap = rate.value - LEVEL if one_sided else abs(rate.value - LEVEL)
-    return gap <= allowed and rate.failures <= rate.replicates / 1000
+    # The limits are those under the claim, which an observed rate of 0 cannot shrink.
+    slack, count = is_limit * LEVEL / 10, rate.replicates
+    high = binom.isf(chance, count, LEVEL + slack) / count
+    low = binom.ppf(chance, count, LEVEL - slack) / count
+    within = rate.value <= high and (rate.value >= low or cell.kind in ONE_SIDED)
+    return within and rate.failures <= rate.replicates / 1000
 
 
-def judge(cell, n, replicates, multiple):
+def judge(cell, n, replicates, chance):
     rate = measure(cell, n, replicates, 0)
-    if holds(cell, n, rate, multiple):
+    if holds(cell, n, rate, chance):
         return str(rate), True
     rate = measure(cell, n, 5 * replicates, 1)
-    return (str(rate), True) if holds(cell, n, rate, multiple) else (f"**{rate}, a miss**", False)
+    return (str(rate), True) if holds(cell, n, rate, chance) else (f"**{rate}, a miss**", False)
 
 
 def main(pattern, quick):
@@ -65,7 +66,7 @@ def main(pattern, quick):
         path.stem.removeprefix("levels_"): importlib.import_module(f"calibration.{path.stem}").CELLS
         for path in sorted(Path(__file__).parent.glob("calibration/levels_*.py"))
     }
-    multiple = -ndtri(FALSE_ALARM / 2 / (2 * sum(map(len, subjects.values()))))
+    chance = FALSE_ALARM / 4 / sum(map(len, subjects.values()))
     misses = 0
     for subject, cells in subjects.items():
         if cells := [cell for cell in cells if pattern in f"{subject} {cell.name}"]:
@@ -76,13 +77,11 @@ def main(pattern, quick):
             entries = [cell.name, cell.kind]
             for n in cell.sizes:
                 replicates = max(cell.replicates // 10, 20) if quick else cell.replicates
-                text, held = judge(cell, n, replicates, multiple)
+                text, held = judge(cell, n, replicates, chance)
                 entries += [f"{n:,}", text]
                 misses += not held
             print(f"| {' | '.join(entries)} |", flush=True)
-    print(
-        f"\nConfirmed misses: {misses}. A cell is suspected beyond {multiple:.1f} standard errors."
-    )
+    print(f"\nConfirmed misses: {misses}. A rate is suspected in a binomial tail of {chance:.0e}.")
     return misses
 
 

@@ -91,6 +91,7 @@ CASES = [
         shapes=(),
         ways=(),
         rtol=None,
+        target=1,
     ),
     Case(
         "importance_sampling, Python density",

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import stats
-from scipy.special import betaln, gammaln, ndtri, xlogy
+from scipy.special import betaincinv, betaln, gammainccinv, gammaincinv, gammaln, ndtri, xlogy
 
 from estimand._core import checks
 from estimand._core.typing import Data, Floats, Seed, Values
@@ -79,36 +79,29 @@ class Conjugate(ScalarPosterior):
             np.atleast_1d(checks.floats("x", x)),
             checks.floats("n", 1 if n is None else n),
         )
-        masked = np.zeros((), bool)
-        for mask in (checks.mask_of(x), checks.mask_of(n)):
-            masked = masked if mask is None else masked | mask
-        missing = masked | (omit & (np.isnan(values) | np.isnan(counts)))
-        values, counts = (np.where(missing, 0, array) for array in (values, counts))
+        masks = [mask for mask in (checks.mask_of(x), checks.mask_of(n)) if mask is not None]
+        if omit:
+            masks += [np.isnan(values), np.isnan(counts)]
+        for missing in masks:
+            values, counts = np.where(missing, 0, values), np.where(missing, 0, counts)
         checks.finite("x", values)
-        checks.finite("n", counts)
-        checks.weights("n", counts)
-        checks.require((counts > 0) | (values == 0), "x", values, "its n is 0")
+        if n is not None:
+            checks.finite("n", counts)
+            checks.weights("n", counts)
+            values, counts = np.broadcast_arrays(values, counts)
+            checks.require((counts > 0) | (values == 0), "x", values, "its n is 0")
+        counts = np.broadcast_to(counts, values.shape)
         if self._whole:
-            checks.require(
-                (values >= 0) & (values == np.floor(values)), "x", values, "it must be a count"
-            )
+            valid = (values >= 0) & (values == np.floor(values))
+            checks.require(valid, "x", values, "it must be a count")
         changes, evidence = self._absorb(values, counts, n is not None)
         return replace(self, **changes, log_evidence=self.log_evidence + evidence)
-
-    def mean(self) -> Values:
-        return self.distribution.mean()
-
-    def cov(self) -> Values:
-        return self.distribution.var()
 
     def logpdf(self, theta: Data) -> Values:
         return self.distribution.logpdf(checks.floats("theta", theta))
 
     def cdf(self, theta: Data) -> Values:
         return self.distribution.cdf(checks.floats("theta", theta))
-
-    def _inverse(self, levels: Floats) -> Floats:
-        return np.asarray(self.distribution.ppf(levels))
 
     def sample(self, size: Data, *, rng: Seed = None) -> Floats:
         shape = shape_of(size) + self._batch_shape
@@ -172,6 +165,15 @@ class BetaBinomial(Conjugate):
     def _distribution(self) -> Any:
         return stats.beta(self.a, self.b)
 
+    def mean(self) -> Values:
+        return self.a / (self.a + self.b)
+
+    def cov(self) -> Values:
+        return self.mean() * self.b / (self.a + self.b) / (self.a + self.b + 1)
+
+    def _inverse(self, levels: Floats) -> Floats:
+        return np.asarray(betaincinv(self.a, self.b, levels))
+
     def _absorb(self, x: Floats, n: Floats, are_totals: bool) -> tuple[dict[str, Values], Values]:
         checks.weights("n", n, whole=True)
         checks.require(x <= n, "x", x, "successes cannot outnumber the trials n, by default 1")
@@ -188,7 +190,32 @@ class BetaBinomial(Conjugate):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GammaPoisson(Conjugate):
+class _Gamma(Conjugate):
+    shape: Values
+    rate: Values
+
+    def _distribution(self) -> Any:
+        return stats.gamma(self.shape, scale=1 / self.rate)
+
+    def mean(self) -> Values:
+        return self.shape / self.rate
+
+    def cov(self) -> Values:
+        return self.shape / self.rate / self.rate
+
+    def _inverse(self, levels: Floats) -> Floats:
+        return np.asarray(gammaincinv(self.shape, levels) / self.rate)
+
+
+def _log_factorials(counts: Floats) -> Values:
+    """Their sum along the last axis; from a table, where that is the shorter."""
+    if (largest := counts.max(initial=0)) > counts.size / 4 - 100:
+        return gammaln(counts + 1).sum(axis=-1)
+    return gammaln(np.arange(1, largest + 2)).take(counts.astype(np.intp)).sum(axis=-1)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GammaPoisson(_Gamma):
     """A gamma law, of the given shape and rate, for the mean of Poisson counts.
 
     Examples
@@ -197,17 +224,12 @@ class GammaPoisson(Conjugate):
     GammaPoisson(shape=8, rate=5.5)
     """
 
-    shape: Values
-    rate: Values
     _whole = True
-
-    def _distribution(self) -> Any:
-        return stats.gamma(self.shape, scale=1 / self.rate)
 
     def _absorb(self, x: Floats, n: Floats, are_totals: bool) -> tuple[dict[str, Values], Values]:
         count, exposure = x.sum(axis=-1), n.sum(axis=-1)
         evidence = _gamma_evidence(self.shape, self.rate, count, exposure)
-        base = (xlogy(x, n) - gammaln(x + 1)).sum(axis=-1)
+        base = (xlogy(x, n).sum(axis=-1) if are_totals else 0) - _log_factorials(x)
         return {"shape": self.shape + count, "rate": self.rate + exposure}, base + evidence
 
     def predictive(self, n: Data = 1) -> Any:
@@ -219,7 +241,7 @@ class GammaPoisson(Conjugate):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GammaExponential(Conjugate):
+class GammaExponential(_Gamma):
     """A gamma law, of the given shape and rate, for the rate of exponential waiting times.
 
     Examples
@@ -227,12 +249,6 @@ class GammaExponential(Conjugate):
     >>> es.bayes.GammaExponential(2, 1.5).update([2, 0, 3, 1])
     GammaExponential(shape=6, rate=7.5)
     """
-
-    shape: Values
-    rate: Values
-
-    def _distribution(self) -> Any:
-        return stats.gamma(self.shape, scale=1 / self.rate)
 
     def _absorb(self, x: Floats, n: Floats, are_totals: bool) -> tuple[dict[str, Values], Values]:
         base, count, time = _gamma_base(x, n), n.sum(axis=-1), x.sum(axis=-1)
@@ -266,6 +282,20 @@ class InverseGammaNormal(Conjugate):
 
     def _distribution(self) -> Any:
         return stats.invgamma(self.shape, scale=self.scale)
+
+    def mean(self) -> Values:
+        with np.errstate(divide="ignore"):
+            return self.scale / np.maximum(self.shape - 1, 0) + np.zeros(self._batch_shape)
+
+    def cov(self) -> Values:
+        with np.errstate(divide="ignore"):
+            return self.mean() ** 2 / np.maximum(self.shape - 2, 0)
+
+    def _inverse(self, levels: Floats) -> Floats:
+        with np.errstate(divide="ignore"):
+            return np.asarray(
+                self.scale / gammainccinv(self.shape, levels) + np.zeros(self._batch_shape)
+            )
 
     def _absorb(self, x: Floats, n: Floats, are_totals: bool) -> tuple[dict[str, Values], Values]:
         count = n.sum(axis=-1) / 2
@@ -324,6 +354,12 @@ class NormalNormal(Conjugate):
     def _distribution(self) -> Any:
         # SciPy has no normal law of scale 0; this one is a point mass to all the digits.
         return stats.norm(self.centre, np.maximum(self._spread(), 1e-300))
+
+    def mean(self) -> Values:
+        return self.centre + 0 * self._spread()
+
+    def cov(self) -> Values:
+        return self.variance + 0 * self._spread()
 
     def _inverse(self, levels: Floats) -> Floats:
         spread = self._spread()

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any, Self
 
 import numpy as np
@@ -20,6 +21,8 @@ from estimand.regression.hypotheses import Ellipsoid
 from estimand.sampling.draws import shape_of
 
 _LOG_2PI = np.log(2 * np.pi)
+# With fewer coefficients, waking BLAS's threads costs more than they save.
+_THREADED_FROM = 1500
 
 
 def _spectrum(name: str, matrix: Floats, size: int) -> tuple[Floats, Floats, Floats]:
@@ -132,16 +135,16 @@ class GaussianPosterior(Posterior):
         checks.finite("y", response)
         if not len(design):
             return copy.copy(self)
-        rows, log_det = _whitened(design, response - design @ self._centre, errors)
-        constant = len(design) * _LOG_2PI + log_det
-        if self._flat.size or len(rows) >= self._root.shape[1]:
-            return self._by_precision(rows[:, :-1], rows[:, -1], constant)
-        return self._by_covariance(rows[:, :-1], rows[:, -1], constant)
+        with threads.serial_blas if len(self._centre) < _THREADED_FROM else nullcontext():
+            rows, log_det = _whitened(design, response, self._centre, errors)
+            by_precision = self._flat.size or len(rows) >= self._root.shape[1]
+            solve = self._by_precision if by_precision else self._by_covariance
+            return solve(rows[:, :-1], rows[:, -1], len(design) * _LOG_2PI + log_det)
 
     def _by_precision(self, design: Floats, residuals: Floats, constant: float) -> Self:
         scales = np.linalg.norm(np.abs(design) @ np.abs(self._flat), axis=0)
         flat = self._flat / np.where(scales > 0, scales, 1)
-        _, strengths, turn = np.linalg.svd(design @ flat)
+        _, strengths, turn = np.linalg.svd(design @ flat, len(design) < flat.shape[1])
         found, flat = np.split(flat @ turn.T, [np.count_nonzero(strengths > 1e-12)], axis=1)
         axes, n_proper = np.hstack([self._root, found]), self._root.shape[1]
         size = axes.shape[1]
@@ -276,21 +279,25 @@ def _noise(noise: Data, n: int) -> Floats:
     return errors
 
 
-def _whitened(design: Floats, residuals: Floats, errors: Floats) -> tuple[Floats, float]:
-    """At most p + 1 rows of [X r] with unit noise that say the same, and log det of the noise."""
+def _whitened(design: Floats, y: Floats, centre: Floats, errors: Floats) -> tuple[Floats, float]:
+    """At most p + 1 rows of [X, y - X centre] with unit noise that say the same, and the log
+    determinant of the noise."""
+
+    def joined(span: slice) -> Floats:
+        rows = np.empty((len(y[span]), len(centre) + 1), order="F")
+        rows[:, :-1], rows[:, -1] = design[span], y[span] - design[span] @ centre
+        return rows
+
     if errors.ndim == 2:
         factor = checks.covariance_factor("noise", errors)
-        rows = solve_triangular(factor, np.column_stack([design, residuals]), lower=True)
+        rows = solve_triangular(factor, joined(slice(None)), lower=True)
         return gram_root(rows), float(2 * np.log(np.diag(factor)).sum())
 
-    def reduce(span: slice) -> Floats:
-        return gram_root(
-            np.column_stack([design[span], residuals[span]]) / np.sqrt(errors[span, None])
-        )
+    def reduce(span: slice) -> tuple[Floats, float]:
+        rows, spreads = joined(span), np.sqrt(errors[span])
+        rows /= spreads[:, None]
+        return gram_root(rows) if len(rows) > rows.shape[1] else rows, 2 * np.log(spreads).sum()
 
-    spans = threads.split(len(design), max(2048, 16 * design.shape[1]))
-    if len(spans) == 1:
-        return reduce(spans[0]), float(np.log(errors).sum())
-    with threads.serial_blas:
-        parts = threads.run(reduce, spans, None)
-    return gram_root(np.vstack(parts)), float(np.log(errors).sum())
+    spans = threads.split(len(y), max(2**15 // len(centre), 16 * len(centre)))
+    parts, log_dets = zip(*threads.run(reduce, spans, None), strict=True)
+    return gram_root(np.vstack(parts)) if len(parts) > 1 else parts[0], float(sum(log_dets))

@@ -45,16 +45,16 @@ class GridPosterior(Posterior):
         self.model = None if model is None else as_model(model)
         self.points = (values[:, 0] if values.shape[1:] == (1,) else values).copy()
         if self.model is not None:
-            ends = np.unique([self.points.argmin(axis=0), self.points.argmax(axis=0)])
-            for point in self.points[ends]:
-                self.model._single(point, "points")
+            for end in (self.points.argmin(axis=0), self.points.argmax(axis=0)):
+                for point in self.points[np.atleast_1d(end)]:
+                    self.model._single(point, "points")
         mass = np.ones(len(values)) if weights is None else checks.floats("weights", weights)
         checks.finite("weights", mass)
         checks.weights("weights", mass)
         if mass.shape != (len(values),) or not mass.any():
             raise ValueError(f"weights must give a weight to each of the {len(values)} points")
         with np.errstate(divide="ignore"):
-            self.log_weights = np.log(mass) - logsumexp(np.log(mass))
+            self.log_weights = np.log(mass) - np.log((mass / mass.max()).sum()) - np.log(mass.max())
         self.log_evidence = 0.0
 
     @property
@@ -76,12 +76,15 @@ class GridPosterior(Posterior):
                 f"log_likelihood has shape {values.shape}, but there are {len(self.points)} points"
             )
         checks.require(values < np.inf, "log_likelihood", values, "it must be finite or -inf")
-        top = values[self.log_weights > -np.inf].max()
+        top = values.max(where=self.log_weights > -np.inf, initial=-np.inf)
         if top == -np.inf:
             raise ValueError("the data are impossible at every point that the prior allows")
         joint, posterior = values - top + self.log_weights, copy.copy(self)
-        posterior.log_weights = joint - (total := logsumexp(joint))
-        posterior.log_evidence = self.log_evidence + top + total
+        total = joint.max() + np.log(np.exp(joint - joint.max()).sum())
+        posterior.log_weights, posterior.log_evidence = (
+            joint - total,
+            self.log_evidence + top + total,
+        )
         return posterior
 
     def expect(self, function: Callable[[Floats], Data]) -> Values:

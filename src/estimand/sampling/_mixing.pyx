@@ -168,3 +168,16 @@ def autocorrelation_time(
             least = min(least, pair)
             time, lag = time + 2 * least, lag + 2
     return time
+
+
+def shortest_windows(const double[:, ::1] ordered, Py_ssize_t steps, double[:, ::1] ends):
+    """For each sorted row, the first of the closest pairs of values that lie `steps` apart."""
+    cdef Py_ssize_t i, j, best
+    cdef const double* x
+    with nogil:
+        for j in range(ordered.shape[0]):
+            x, best = &ordered[j, 0], 0
+            for i in range(ordered.shape[1] - steps):
+                if x[i + steps] - x[i] < x[best + steps] - x[best]:
+                    best = i
+            ends[0, j], ends[1, j] = x[best], x[best + steps]

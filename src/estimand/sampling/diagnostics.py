@@ -5,11 +5,12 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import betaincinv, ndtr
 
-from estimand._core import checks
+from estimand._core import checks, sorting
 from estimand._core.errors import warn
 from estimand._core.results import Interval
 from estimand._core.typing import Data, Floats, Values
 from estimand.empirical import quantile as sample_quantile
+from estimand.sampling._mixing import centre_chains, shortest_windows
 from estimand.sampling.mixing import FEWEST_DRAWS, Quantity, lagged_sums, measure
 
 _SIZES = {"bulk": Quantity.bulk_size, "tail": Quantity.tail_size, "mean": Quantity.mean_size}
@@ -115,11 +116,14 @@ def autocorrelation(draws: Data) -> Floats:
     array([ 1.  , -0.75,  0.5 , -0.25])
     """
     array = _checked(draws)
-    gaps = (array - array[:, :1]).reshape(*array.shape[:2], -1)
-    with np.errstate(invalid="ignore"):
-        gaps = (gaps - gaps.mean(axis=1, keepdims=True)) / np.abs(gaps).max(axis=(0, 1))
-    sums = np.stack([lagged_sums(column) for column in gaps.transpose(2, 0, 1)], axis=1)
-    return np.asarray(_warned((sums / sums[0]).reshape(array.shape[1:])))
+    columns = np.array(array.reshape(*array.shape[:2], -1).transpose(2, 0, 1), order="C")
+    out = np.full(columns.shape[::2], np.nan)
+    for column, row in zip(columns, out, strict=True):
+        if centre_chains(column, True)[1] > 0:
+            sums = lagged_sums(column)
+            np.divide(sums, sums[0], out=row)
+    _warned(out[:, 0])
+    return out.T.reshape(array.shape[1:])
 
 
 def credible_interval(
@@ -144,16 +148,20 @@ def credible_interval(
     if checks.option("method", method, INTERVAL_METHODS) == "equal_tailed":
         return Interval(*sample_quantile(array, [(1 - level) / 2, (1 + level) / 2], axis=(0, 1)))
 
-    ordered = np.sort(array.reshape(-1, *array.shape[2:]).T, axis=-1)
-    size = ordered.shape[-1]
-    steps = min(int(level * size), size - 1)
-    start = (ordered[..., steps:] - ordered[..., : size - steps]).argmin(axis=-1, keepdims=True)
-    return Interval(*np.take_along_axis(ordered, start + np.array([0, steps]), axis=-1).T)
+    ordered = np.array(array.reshape(-1, array[0, 0].size).T, order="C")
+    if ordered.shape[1] < 1 << 17:
+        ordered.sort()
+    else:
+        ordered = np.array([sorting.sort(row, None) for row in ordered])
+    ends = np.empty((2, len(ordered)))
+    shortest_windows(ordered, min(int(level * ordered.shape[1]), ordered.shape[1] - 1), ends)
+    return Interval(*ends.reshape(2, *array.shape[2:]))
 
 
 def _checked(draws: Data, fewest: int = FEWEST_DRAWS) -> Floats:
     given = draws.draws if hasattr(draws, "acceptance_rate") else draws
-    array = np.atleast_2d(checks.floats("draws", given))
+    array = checks.floats("draws", given)
+    array = array if array.ndim > 1 else array.reshape(1, -1)
     checks.require(np.isfinite(array), "draws", array, "draws must be finite")
     if array.shape[1] < fewest or array.size == 0:
         raise ValueError(

@@ -121,7 +121,7 @@ class ImportanceSample:
 
     def mean(self) -> Values:
         """The weighted mean of the draws."""
-        return np.tensordot(self.weights, self.draws, 1)[()]
+        return (self.draws.T @ self.weights).T
 
     def cov(self) -> Values:
         """Their weighted covariance."""
@@ -190,13 +190,13 @@ def importance_sampling(
 
     workers = callbacks.default_workers(log_density, workers)
     parts = threads.run(draw, threads.split(size, _BATCH), workers, "batches" if progress else None)
-    draws, log_weights = (np.concatenate(part) for part in zip(*parts, strict=True))
+    draws, log_weights = map(np.concatenate, zip(*parts, strict=True)) if parts[1:] else parts[0]
     if log_weights.max() == -np.inf:
         raise ValueError("the density is zero wherever the proposal fell; they must overlap")
     sample = ImportanceSample(draws, log_weights, normalised)
     if not normalised and (
         sample.effective_size < min(size / 10, 30)
-        or (sample.tail_index > _LARGEST_TAIL_INDEX and sample.effective_size < 0.9 * size)
+        or (sample.weights.max() * size > 5 and sample.tail_index > _LARGEST_TAIL_INDEX)
     ):
         warn(
             f"a few weights dominate (effective size {sample.effective_size:.3g}, tail index "

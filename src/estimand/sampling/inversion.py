@@ -20,8 +20,8 @@ _CHUNK = 1 << 14
 
 
 def open_uniforms(rng: Seed, shape: tuple[int, ...]) -> Floats:
-    """Midpoints of 2^52 equal cells, so that no draw is an infinite end of a support."""
-    return np.asarray((np.random.default_rng(rng).integers(2**52, size=shape) + 0.5) * 2.0**-52)
+    """Never 0, so that no draw is an infinite end of a support."""
+    return np.asarray(np.maximum(np.random.default_rng(rng).random(shape), 2.0**-54))
 
 
 def _evaluate(name: str, function: Function, x: Floats) -> Floats:
@@ -54,7 +54,7 @@ def _spanning_nodes(cdf: Function, support: Data, count: int) -> Floats:
         if not met.any() and not (side < 0 and np.isfinite(bound)):
             raise ValueError(f"cdf must tend to {level}, but ends at {cdf(points)[-1]}")
         ends.append(points[met.argmax()] if met.any() else bound)
-    nodes = _search(cdf, np.arange(1, count) / count, *ends)
+    nodes = _search(cdf, np.arange(1, count) / count, *ends) if count > 1 else np.empty(0)
     return np.unique(np.r_[ends, nodes, np.nextafter(nodes, ends[0])])
 
 
@@ -142,12 +142,16 @@ def inverse_transform(
         return _evaluate("quantile", quantile, levels)[()]
     flat = levels.ravel()
     if cdf is not None:
-        checked, count = partial(_evaluate, "cdf", cdf), int(np.clip(flat.size // 64, 16, 1024))
+        checked, count = partial(_evaluate, "cdf", cdf), min(flat.size // 64 + 1, 1024)
         inverse = CdfInverse(checked, _spanning_nodes(checked, support, count))
         draws = [inverse(flat[span]) for span in threads.split(flat.size, _CHUNK)]
         return np.concatenate([flat[:0], *draws]).reshape(levels.shape)[()]
-    cumulative = probabilities("pmf", checks.vector("pmf", checks.floats("pmf", pmf))).cumsum()
-    index = sorting.count_at_most(cumulative / cumulative[-1], np.nextafter(flat, 0), None)
+    table = checks.vector("pmf", checks.floats("pmf", pmf))
+    cumulative = table.cumsum()
+    if not (len(table) and table.min() >= 0 and abs(cumulative[-1] - 1) < 1e-6):
+        probabilities("pmf", table)
+    # Scaling the levels keeps the last value within reach, and rounding cannot carry one past it.
+    index = sorting.count_at_most(cumulative, np.nextafter(flat * cumulative[-1], 0), None)
     if values is not None and len(values) != len(cumulative):
         raise ValueError(f"values has {len(values)} entries, but pmf has {len(cumulative)}")
     index = index.reshape(levels.shape)[()]
@@ -173,7 +177,9 @@ def probability_integral_transform(x: Data, cdf: Function | Any, *, rng: Seed = 
     checks.no_nan("x", points)
     # SciPy's discrete laws shift and round their argument, which can swallow a single last bit.
     integers = (
-        hasattr(cdf, "pmf") and (points == np.floor(points)).all() and bool(np.any(cdf.pmf(points)))
+        hasattr(cdf, "pmf")
+        and (points == np.floor(points)).all()
+        and bool(np.any(cdf.pmf(points[np.isfinite(points)])))
     )
     upper = _evaluate("cdf", function, points)
     lower = _evaluate("cdf", function, points - 1 if integers else np.nextafter(points, -np.inf))
