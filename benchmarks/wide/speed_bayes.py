@@ -22,7 +22,7 @@ def regression(p):
 def ridge_posterior(X, y):
     from sklearn.linear_model import BayesianRidge
 
-    # Without iterations it keeps the given precisions.
+    # One iteration is its least work for a mean and a covariance.
     fit = BayesianRidge(max_iter=1, alpha_init=1, lambda_init=1, fit_intercept=False).fit(X, y)
     return fit.coef_, fit.sigma_
 
@@ -30,6 +30,11 @@ def ridge_posterior(X, y):
 def linear_posterior(X, y):
     posterior = bayes.GaussianPosterior(np.zeros(X.shape[1]), 1).update(X, y, noise=1)
     return posterior.mean(), posterior.cov()
+
+
+def interval_and_evidence(x):
+    posterior = bayes.GammaPoisson(2, 1).update(x)
+    return *posterior.credible_interval(), posterior.log_evidence
 
 
 GRID, PRIOR = np.linspace(0.01, 5, 200), stats.lognorm(1)
@@ -53,7 +58,7 @@ CASES = [
     Case(
         "GammaPoisson, interval and evidence",
         counts,
-        lambda x: (p := bayes.GammaPoisson(2, 1).update(x)).credible_interval() + (p.log_evidence,),
+        interval_and_evidence,
         {
             "SciPy by hand": lambda x: (
                 *stats.gamma.interval(0.95, a := 2 + np.sum(x), scale=1 / (1 + len(x))),
@@ -74,6 +79,7 @@ CASES = [
         },
         limits={"SciPy by hand": 10**5},
         target=1,
+        cause="checks of the grid, the model and the data",
     ),
     Case(
         "NumericalPosterior, mean",
@@ -81,6 +87,7 @@ CASES = [
         lambda x: bayes.NumericalPosterior(PRIOR, model="poisson").update(x).mean(),
         {"SciPy quad, told where the peak is": mean_by_quadrature},
         target=1,
+        cause="the evidence takes a sort, and the peer only a sum",
     ),
     *(
         Case(
