@@ -2,6 +2,7 @@
 
 import doctest
 import importlib
+import inspect
 import pkgutil
 from pathlib import Path
 
@@ -46,3 +47,11 @@ def test_manual(page):
 
 def test_every_public_name_loads():
     assert all(getattr(es, name).__doc__ for name in es.__all__)
+
+
+@pytest.mark.parametrize("subject", ["", *(f".{name}" for name in es._SUBJECTS)])
+def test_every_public_name_has_an_example(subject):
+    package = importlib.import_module(f"estimand{subject}")
+    members = {name: getattr(package, name) for name in package.__all__}
+    named = {name: member for name, member in members.items() if not inspect.ismodule(member)}
+    assert [name for name, member in named.items() if ">>>" not in (member.__doc__ or "")] == []

@@ -5,12 +5,16 @@ import pytest
 import scipy.signal
 import scipy.stats
 from numpy.testing import assert_allclose
+from statsmodels.tsa.stattools import acf
 
 import estimand as es
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")
     import arviz
+
+# ArviZ 1 has other levels by default.
+TAIL = {"method": "tail", "prob": (0.05, 0.95)}
 
 
 def autoregression(rng, rho, shape):
@@ -31,7 +35,7 @@ def test_matches_arviz(rho, shape, decimals, rng):
 
 def test_tail_size_matches_arviz(rng):
     draws = autoregression(rng, 0.7, (4, 500))
-    assert_allclose(es.ess(draws, method="tail"), arviz.ess(draws, method="tail"), rtol=1e-9)
+    assert_allclose(es.ess(draws, method="tail"), arviz.ess(draws, **TAIL), rtol=1e-9)
 
 
 def test_an_autoregression_has_its_known_size(rng):
@@ -64,11 +68,10 @@ def test_every_diagnostic_matches_arviz(shape, kind, rng):
             es.sampling.credible_interval(draws, 0.9, method="shortest"),
             arviz.hdi(draws.ravel(), 0.9),
         ),
-        (es.sampling.autocorrelation(draws[0])[:20], arviz.autocorr(draws[0])[:20]),
+        (es.sampling.autocorrelation(draws[0])[:20], acf(draws[0], nlags=19)),
     ]
-    pairs += [
-        (es.ess(draws, method=m), arviz.ess(draws, method=m)) for m in ("bulk", "tail", "mean")
-    ]
+    pairs += [(es.ess(draws, method=m), arviz.ess(draws, method=m)) for m in ("bulk", "mean")]
+    pairs.append((es.ess(draws, method="tail"), arviz.ess(draws, **TAIL)))
     for found, expected in pairs:
         assert_allclose(found, expected, rtol=1e-9)
 
@@ -95,5 +98,5 @@ def test_to_arviz():
     run = es.metropolis_hastings(lambda x: -x @ x, [0, 0], names=["a", "b"], rng=1)
     converted = run.to_arviz()
     assert_allclose(float(arviz.ess(converted)["b"]), run.ess[1])
-    assert_allclose(float(arviz.ess(converted, method="tail")["a"]), run.tail_ess[0])
+    assert_allclose(float(arviz.ess(converted, **TAIL)["a"]), run.tail_ess[0])
     assert_allclose(converted.sample_stats["lp"], -(run.draws**2).sum(axis=2))

@@ -6,11 +6,23 @@ from types import FrameType
 
 
 class ConvergenceError(RuntimeError):
-    """An iteration stopped before its optimality condition held."""
+    """An iteration stopped before its optimality condition held.
+
+    Examples
+    --------
+    >>> issubclass(es.ConvergenceError, RuntimeError)
+    True
+    """
 
 
 class EstimandWarning(RuntimeWarning):
-    """A result is degenerate, or does not deserve its usual interpretation."""
+    """A result is degenerate, or does not deserve its usual interpretation.
+
+    Examples
+    --------
+    >>> issubclass(es.EstimandWarning, RuntimeWarning)
+    True
+    """
 
 
 def warn(message: str) -> None:

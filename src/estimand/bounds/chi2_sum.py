@@ -19,6 +19,11 @@ class WeightedChi2:
     ----------
     weights, df : ndarray
         The distinct non-zero weights, and the degrees of freedom of each.
+
+    Examples
+    --------
+    >>> print(es.weighted_chi2([3, -1]).mean())
+    2.0
     """
 
     weights: Floats

@@ -48,6 +48,11 @@ class ConstrainedForm(QuadraticForm):
         On the other norm, in the units of the noise.
     median : float
         The median radius in that norm.
+
+    Examples
+    --------
+    >>> round(es.bounds.constrained_form(1, 10, noise=es.bounds.Bernstein(10, 1 / 3)).limit)
+    557
     """
 
     limit: float = np.inf

@@ -59,25 +59,49 @@ def critical_excess(
     rate: Data = 1,
     constant: Data = 1,
 ) -> Values:
-    """The z at which `deviation_bound` is ``1 - confidence_level``."""
+    """The z at which `deviation_bound` is ``1 - confidence_level``.
+
+    Examples
+    --------
+    >>> print(round(es.bounds.critical_excess(0.95), 4))
+    3.6889
+    """
     logarithm = np.log(_factor(alternative, constant) / _miss_rate(confidence_level))
     return np.maximum(logarithm, 0) / positive("rate", rate)
 
 
 def excess_moment_bound(power: Data) -> Values:
-    """A bound on ``E excess ** power``: twice ``Gamma(power + 1)``."""
+    """A bound on ``E excess ** power``: twice ``Gamma(power + 1)``.
+
+    Examples
+    --------
+    >>> print(es.bounds.excess_moment_bound(2))
+    4.0
+    """
     return 2 * gamma(positive("power", power) + 1)
 
 
 def excess_exponential_moment_bound(lam: Data) -> Values:
-    """A bound on ``E exp(lam * excess)``, for lam in [0, 1): ``(1 + lam) / (1 - lam)``."""
+    """A bound on ``E exp(lam * excess)``, for lam in [0, 1): ``(1 + lam) / (1 - lam)``.
+
+    Examples
+    --------
+    >>> print(es.bounds.excess_exponential_moment_bound(0.5))
+    3.0
+    """
     value = checks.floats("lam", lam)
     checks.require((value >= 0) & (value < 1), "lam", value, "it must lie in [0, 1)")
     return (1 + value) / (1 - value)
 
 
 def gaussian_error_moment(power: Data, variance: Data = 1, n: Data = 1) -> Values:
-    """``E |mean - truth| ** power``, exactly, for the mean of n normal observations."""
+    """``E |mean - truth| ** power``, exactly, for the mean of n normal observations.
+
+    Examples
+    --------
+    >>> print(es.bounds.gaussian_error_moment(4).round(9))
+    3.0
+    """
     half = positive("power", power) / 2
     return poch(0.5, half) * (2 * positive("variance", variance) / positive("n", n)) ** half
 
@@ -89,7 +113,13 @@ def _variance(variance: Data) -> Floats:
 
 
 def chebyshev_bound(margin: Data, variance: Data, n: Data = 1) -> Values:
-    """Chebyshev's bound on the probability that a mean of n observations errs by over `margin`."""
+    """Chebyshev's bound on the probability that a mean of n observations errs by over `margin`.
+
+    Examples
+    --------
+    >>> print(es.bounds.chebyshev_bound(0.5, 1, n=80))
+    0.05
+    """
     return np.minimum(_variance(variance) / (positive("n", n) * positive("margin", margin) ** 2), 1)
 
 

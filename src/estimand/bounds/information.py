@@ -26,6 +26,11 @@ class InformationBound:
         A number for a scalar estimator, else a matrix.
     risk : float
         The bound on its mean squared error: the trace, plus the squared bias.
+
+    Examples
+    --------
+    >>> print(es.bounds.cramer_rao("poisson", 3, n=10).efficiency(0.6))
+    0.5
     """
 
     variance: Values
@@ -53,6 +58,11 @@ def covariance_bound(cross: Data, cov: Data) -> InformationBound:
     cov : array_like, shape (k, k)
         The covariance of the functions. With the scores as the functions it is the information,
         `cross` is the gradient of the estimator's mean, and the bound is Cramér and Rao's.
+
+    Examples
+    --------
+    >>> print(es.bounds.covariance_bound([1, 0], [[4, 0], [0, 1]]).variance)
+    0.25
     """
     rows, matrix = (
         np.atleast_2d(checks.floats(*pair)) for pair in [("cross", cross), ("cov", cov)]
@@ -110,7 +120,13 @@ def cramer_rao(
 
 
 class ChapmanRobbinsBound(NamedTuple):
-    """The bound on the variance, and the other parameter value that gives it."""
+    """The bound on the variance, and the other parameter value that gives it.
+
+    Examples
+    --------
+    >>> round(es.bounds.chapman_robbins("uniform", 1).variance, 6)
+    0.25
+    """
 
     variance: float
     alternative: float

@@ -186,6 +186,11 @@ def excess(
     """The log-likelihood at its maximum less that at the mean `theta`: ``n K(mean, theta)``.
 
     The other arguments are those of `finite_sample_interval`.
+
+    Examples
+    --------
+    >>> print(es.bounds.excess(2, 10, 3, "poisson").round(4))
+    1.8907
     """
     setting = _Setting(family, n, dispersion, support)
     estimate, other = setting.inward("mean", mean), setting.inward("theta", theta)

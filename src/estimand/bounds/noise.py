@@ -28,6 +28,12 @@ class SubExponential:
     Parameters
     ----------
     radius, scale : float
+
+    Examples
+    --------
+    >>> form = es.bounds.quadratic_form(1, 10, noise=es.bounds.SubExponential(radius=10))
+    >>> print(round(form.threshold(0.05), 3))
+    27.49
     """
 
     radius: float = np.inf
@@ -54,6 +60,12 @@ class Bernstein:
     Parameters
     ----------
     sigma, c : float
+
+    Examples
+    --------
+    >>> noise = es.bounds.Bernstein(sigma=10, c=1 / 3)
+    >>> round(float(es.bounds.quadratic_form(1, 10, noise=noise).threshold(0.05)))
+    6474
     """
 
     sigma: float

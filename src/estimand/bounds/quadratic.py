@@ -43,6 +43,11 @@ class QuadraticForm:
         The form's law under standard normal noise. Its mean is the effective dimension.
     effective_sample_size : float
         For a sum of independent errors, the reciprocal of the largest leverage; else 1.
+
+    Examples
+    --------
+    >>> print(es.bounds.quadratic_form(1, 2).tail(6).round(6))
+    0.049787
     """
 
     law: WeightedChi2

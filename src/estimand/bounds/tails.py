@@ -44,6 +44,12 @@ class GaussianZone(NamedTuple):
         Beyond the edge the bound falls as ``exp(-slope * norm / 2)``.
     exponent : float
         The edge is passed with probability at most ``8.4 * exp(-exponent)``.
+
+    Examples
+    --------
+    >>> form = es.bounds.quadratic_form(1, 10, noise=es.bounds.SubExponential(radius=10))
+    >>> print(round(form.zone().edge, 3))
+    8.284
     """
 
     mu: float

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from estimand._core import checks, streams, threads
-from estimand._core.results import Table
+from estimand._core.results import Table, Tabular
 from estimand._core.typing import Data, Floats, Seed, Values
 from estimand.estimation.unbiased import apply
 from estimand.families.laws import Law
@@ -52,7 +52,7 @@ def _prior(prior: Data, size: int) -> Floats:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Risk:
+class Risk(Tabular):
     """A rule's expected loss at each parameter value of a grid.
 
     Attributes
@@ -66,6 +66,11 @@ class Risk:
         Its variance, summed over coordinates.
     exact : ndarray
         Whether it was summed or integrated, not simulated.
+
+    Examples
+    --------
+    >>> print(round(es.estimation.risk(lambda x: x, "bernoulli", [0.1, 0.5]).worst_case, 9))
+    0.25
     """
 
     theta: Floats
@@ -94,12 +99,16 @@ class Risk:
             np.all(self.risk <= other.risk + slack) and np.any(self.risk < other.risk - slack)
         )
 
-    def __repr__(self) -> str:
+    def summary(self) -> Table:
+        """A table with a row for each parameter value."""
         columns = {
             name: np.ravel(getattr(self, name)) for name in ("risk", "monte_carlo_se", "variance")
         }
         labels = [str(theta.squeeze()) for theta in self.theta.reshape(np.size(self.risk), -1)]
-        return repr(Table("Risk", labels, columns))
+        return Table("Risk", labels, columns)
+
+    def __repr__(self) -> str:
+        return repr(self.summary())
 
 
 def _outcomes(law: Law, n: int) -> tuple[Floats, Floats] | None:
@@ -224,7 +233,13 @@ def risk(
 
 
 class RuleComparison(NamedTuple):
-    """Each rule's worst-case and Bayes risk, by name, and the names of the best rules."""
+    """Each rule's worst-case and Bayes risk, by name, and the names of the best rules.
+
+    Examples
+    --------
+    >>> es.estimation.compare_rules({"bold": [0, 3], "safe": [2, 2]}).worst_case
+    {'bold': 3.0, 'safe': 2.0}
+    """
 
     worst_case: dict[str, float]
     bayes: dict[str, float]

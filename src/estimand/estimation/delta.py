@@ -181,7 +181,13 @@ def second_order_delta(fit: Any, function: Function, cov: Data = None) -> Weight
 
 
 class Moments(NamedTuple):
-    """A mean and a variance."""
+    """A mean and a variance.
+
+    Examples
+    --------
+    >>> round(es.estimation.approximate_moments(2, np.square, cov=1).mean, 6)
+    5.0
+    """
 
     mean: float
     variance: float

@@ -20,23 +20,58 @@ from estimand.families.numerical import as_model
 from estimand.families.samples import rows
 
 
+def _sorted_levels(u: Data) -> Floats:
+    levels = checks.vector("u", checks.floats("u", u))
+    checks.require((levels >= 0) & (levels <= 1), "u", levels, "a cdf's values lie in [0, 1]")
+    if not len(levels):
+        raise ValueError("u has no values")
+    return np.sort(levels)
+
+
+def _gaps(ordered: Floats) -> Floats:
+    return ordered - np.arange(0.5, len(ordered)) / len(ordered)
+
+
+def _squared_gaps(ordered: Floats) -> float:
+    gaps = _gaps(ordered)
+    return float(1 / (12 * len(gaps)) + np.einsum("i,i", gaps, gaps))
+
+
+def _largest_gap(ordered: Floats) -> float:
+    return float(0.5 / len(ordered) + np.abs(_gaps(ordered)).max())
+
+
 def cramer_von_mises_distance(u: Data) -> float:
-    """The Cramér-von Mises distance of a sample from a continuous law, given its cdf values u."""
-    ordered = np.sort(checks.floats("u", u))
-    n = len(ordered)
-    return float(1 / (12 * n) + np.sum((ordered - (np.arange(n) + 0.5) / n) ** 2))
+    """The Cramér-von Mises distance of a sample from a continuous law, given its cdf values u.
+
+    Examples
+    --------
+    >>> print(round(es.estimation.cramer_von_mises_distance([0.25, 0.75]), 6))
+    0.041667
+    """
+    return _squared_gaps(_sorted_levels(u))
 
 
 def supremum_distance(u: Data) -> float:
-    """The largest gap between a sample's ECDF and a continuous law, given its cdf values u."""
-    ordered = np.sort(checks.floats("u", u))
-    n = len(ordered)
-    return float(0.5 / n + np.abs(ordered - (np.arange(n) + 0.5) / n).max())
+    """The largest gap between a sample's ECDF and a continuous law, given its cdf values u.
+
+    Examples
+    --------
+    >>> print(round(es.estimation.supremum_distance([0.1, 0.4, 0.7]), 6))
+    0.3
+    """
+    return _largest_gap(_sorted_levels(u))
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class DistanceEstimate(Estimate):
-    """An `Estimate` with the `distance` that it attains."""
+    """An `Estimate` with the `distance` that it attains.
+
+    Examples
+    --------
+    >>> round(es.estimation.minimum_distance("uniform", [1, 3, 5, 7], rng=1).distance, 6)
+    0.020833
+    """
 
     distance: float = np.nan
 
@@ -90,9 +125,7 @@ def minimum_distance(
     replicates, names = checks.count("n_resamples", n_resamples, 0), law.parameter_names
     if not callable(distance):
         distance = checks.option("distance", distance, ("cramer_von_mises", "supremum"))
-    smooth = newton.Objective(
-        lambda point: -10 * cramer_von_mises_distance(_cdf(law, data, point)), law.bounds
-    )
+    smooth = newton.Objective(lambda point: -10 * _squared_gaps(_cdf(law, data, point)), law.bounds)
     found = newton.maximise(smooth, first)
     if distance == "cramer_von_mises":
         report(found, names)
@@ -110,7 +143,7 @@ def minimum_distance(
     def gap(sample: Floats, point: Floats) -> float:
         if callable(distance):
             return float(distance(sample, law._unpack(point)))
-        return supremum_distance(_cdf(law, sample, point))
+        return _largest_gap(_cdf(law, sample, point))
 
     unit = abs(gap(data, found.point)) or 1.0
 

@@ -126,7 +126,13 @@ def estimating_equations(
 
 @dataclass(frozen=True, repr=False, eq=False)
 class MEstimate(Estimate):
-    """An `Estimate` with the contrast's `minimum`, and its `excess` over that at any theta."""
+    """An `Estimate` with the contrast's `minimum`, and its `excess` over that at any theta.
+
+    Examples
+    --------
+    >>> round(es.estimation.m_estimate(lambda x, t: (x - t) ** 2, [1, 3], 0).minimum, 9)
+    2.0
+    """
 
     minimum: float = np.nan
     _fit: LikelihoodFit | None = None

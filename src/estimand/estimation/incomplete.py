@@ -20,7 +20,13 @@ from estimand.families.numerical import as_bounds
 
 @dataclass(frozen=True, repr=False, eq=False)
 class EMFit(LikelihoodFit):
-    """A `LikelihoodFit` with the `trace` of the log-likelihood, and its number `n_steps`."""
+    """A `LikelihoodFit` with the `trace` of the log-likelihood, and its number `n_steps`.
+
+    Examples
+    --------
+    >>> es.estimation.censored_mle("exponential", [1, 2, 6], [1, 0, 1]).coef.round(6)
+    array([4.5])
+    """
 
     trace: Floats = field(default_factory=lambda: np.empty(0))
     n_steps: int = 0
@@ -210,7 +216,13 @@ def censored_mle(model: str, time: Data, event: Data, *, nan_policy: str = "rais
 
 @dataclass(frozen=True, repr=False, eq=False)
 class PairedRates(Estimate):
-    """An `Estimate` of the common ratio, with each pair's baseline in `rates`."""
+    """An `Estimate` of the common ratio, with each pair's baseline in `rates`.
+
+    Examples
+    --------
+    >>> es.estimation.paired_poisson([2, 4], [4, 8]).rates.round(6)
+    array([2., 4.])
+    """
 
     rates: Floats = field(default_factory=lambda: np.empty(0))
 

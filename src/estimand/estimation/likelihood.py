@@ -27,6 +27,12 @@ class LikelihoodFit(Estimate):
     """An `Estimate` that can return to its likelihood, which a pickled copy leaves behind.
 
     A `quantity` is a parameter's position or name, or any function of the parameter.
+
+    Examples
+    --------
+    >>> fit = es.estimation.maximum_likelihood("poisson", [2, 0, 3, 1])
+    >>> np.round(fit.profile_set(), 3)
+    array([[0.596, 3.04 ]])
     """
 
     _objective: Objective | None = field(default=None, repr=False)

@@ -31,7 +31,13 @@ def _signed_power(exponent: float, e: Floats) -> Values:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class LocationEstimate(Estimate):
-    """An `Estimate` of location. `scale` is the unit in which residuals were measured."""
+    """An `Estimate` of location. `scale` is the unit in which residuals were measured.
+
+    Examples
+    --------
+    >>> print(round(es.estimation.robust_location([1, 2, 4, 7, 50]).scale, 3))
+    4.448
+    """
 
     scale: Values = 1.0
     _psi: Psi = np.sign

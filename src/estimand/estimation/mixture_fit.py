@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from estimand._core import checks
-from estimand._core.results import Table
+from estimand._core.results import Table, Tabular
 from estimand._core.typing import Data, Floats, Indices, Seed
 from estimand.estimation.result import Estimate, observed_covariance
 from estimand.families.samples import rows, weighted_rows
@@ -22,7 +22,7 @@ def normalise(joint: Floats) -> tuple[Floats, Floats]:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class MixtureFit(ABC):
+class MixtureFit(Tabular, ABC):
     """A fitted finite mixture. It keeps no data.
 
     Attributes
@@ -35,6 +35,11 @@ class MixtureFit(ABC):
         The log-likelihood along the last ascent, which never falls by more than rounding.
     n : float
         The number of observations.
+
+    Examples
+    --------
+    >>> es.gaussian_mixture([0.9, 1.0, 1.1, 4.0, 5.0, 6.0], 2, rng=1).predict([0.8, 7])
+    array([0, 1])
     """
 
     weights: Floats

@@ -34,6 +34,11 @@ class Mixture(MixtureFit):
     """A `MixtureFit` whose `parameters` have a row for each component, in increasing order.
 
     `components` is the model, or the known laws.
+
+    Examples
+    --------
+    >>> es.estimation.mixture("poisson", [0, 1, 2, 48, 50, 52], 2, rng=1).parameters.ravel().round(3)
+    array([ 1., 50.])
     """
 
     parameters: Floats

@@ -44,6 +44,11 @@ class GaussianMixture(MixtureFit):
     ----------
     means, covariances : ndarray
         Of shapes (k, d) and (k, d, d); both (k,) if the data were one-dimensional.
+
+    Examples
+    --------
+    >>> es.gaussian_mixture([0.9, 1.0, 1.1, 4.0, 5.0, 6.0], 2, rng=1).means.round(3)
+    array([1., 5.])
     """
 
     means: Floats

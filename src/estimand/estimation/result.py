@@ -8,13 +8,13 @@ from scipy.special import gammaincinv, ndtri
 
 from estimand._core import checks
 from estimand._core.errors import warn
-from estimand._core.results import Interval, Table
+from estimand._core.results import Interval, Table, Tabular
 from estimand._core.typing import Data, Floats, Values
 from estimand.families import differences
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Estimate:
+class Estimate(Tabular):
     """An estimate with its large-sample covariance.
 
     Attributes

@@ -111,7 +111,13 @@ def umvue(
 
 
 class ConditionalMean(NamedTuple):
-    """A Rao-Blackwellised estimate, and its Monte Carlo error: 0 after enumeration."""
+    """A Rao-Blackwellised estimate, and its Monte Carlo error: 0 after enumeration.
+
+    Examples
+    --------
+    >>> print(es.estimation.rao_blackwell(lambda x: x[0], "bernoulli", [1, 0, 0, 0]).estimate.round(9))
+    0.25
+    """
 
     estimate: Values
     monte_carlo_se: Values
@@ -237,7 +243,13 @@ def james_stein(x: Data, variance: Data = 1, *, positive_part: bool = True) -> F
 
 
 def hodges(mean: Data, n: Data, factor: float = 0.0) -> Values:
-    """Hodges' superefficient estimator: `mean`, times `factor` if it is within n ** -0.25 of 0."""
+    """Hodges' superefficient estimator: `mean`, times `factor` if it is within n ** -0.25 of 0.
+
+    Examples
+    --------
+    >>> es.estimation.hodges([0.05, 0.5], n=10_000)
+    array([0. , 0.5])
+    """
     value = checks.floats("mean", mean)
     checks.finite("mean", value)
     return np.where(np.abs(value) >= positive("n", n) ** -0.25, value, factor * value)[()]

@@ -22,7 +22,13 @@ from estimand.families.summaries import SufficientStatistic
 
 @dataclass(frozen=True)
 class Volatility(Dispersed):
-    """The normal law with mean 0, indexed by its variance. The natural statistic is x ** 2."""
+    """The normal law with mean 0, indexed by its variance. The natural statistic is x ** 2.
+
+    Examples
+    --------
+    >>> print(es.families.Volatility().mle([-1, 3]))
+    5.0
+    """
 
     family: ExponentialFamily = field(default=Gamma(), init=False, repr=False)
     dispersion: float = field(default=2.0, init=False, repr=False)
@@ -127,6 +133,11 @@ class Uniform(Model):
     """The uniform law on [0, theta], or with `discrete` on 1, ..., theta.
 
     Its sufficient statistic is the maximum. It is not regular, and has no Fisher information.
+
+    Examples
+    --------
+    >>> print(es.families.Uniform().mle([1, 7, 4]))
+    7.0
     """
 
     discrete: bool = False
@@ -194,6 +205,11 @@ class Laplace(Model):
     """The Laplace law: theta is its location if `scale` is given, else (location, scale).
 
     The estimate of location is the median; where a whole gap maximises, its middle.
+
+    Examples
+    --------
+    >>> es.families.Laplace().mle([1, 2, 6]).round(4)
+    array([2.    , 1.6667])
     """
 
     scale: float | None = None
@@ -266,6 +282,11 @@ class Multinomial(Model):
 
     An observation is a row of counts, and the sufficient statistic is their sum. The information
     is ``trials * diag(1 / theta)``, which acts on directions that sum to zero.
+
+    Examples
+    --------
+    >>> es.families.Multinomial(3, 4).mle([[1, 1, 2], [0, 3, 1]])
+    array([0.125, 0.5  , 0.375])
     """
 
     n_categories: int

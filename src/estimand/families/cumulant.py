@@ -166,6 +166,11 @@ class TiltedLaw:
     moments, cov : ndarray
         The mean and covariance of t(X): the cumulant function's gradient and Hessian. `cov` is
         also the Fisher information.
+
+    Examples
+    --------
+    >>> es.families.tilt(lambda x: x, -2, support=(0, np.inf)).moments.round(9)
+    array([0.5])
     """
 
     canonical: Floats
@@ -221,6 +226,11 @@ def tilt(
     ------
     ValueError
         If the cumulant function is infinite there.
+
+    Examples
+    --------
+    >>> print(es.families.tilt(lambda x: x, -2, support=(0, np.inf)).pdf(0).round(9))
+    2.0
     """
     eta = np.atleast_1d(checks.floats("canonical", canonical))
     checks.finite("canonical", eta)

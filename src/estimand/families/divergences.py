@@ -90,6 +90,11 @@ def hellinger_rate(p: Any, q: Any, order: float = 0.5) -> float:
     """Minus the log of the affinity, the integral of ``p ** (1 - order) * q ** order``.
 
     It adds over independent observations. The affinity itself is ``exp(-rate)``.
+
+    Examples
+    --------
+    >>> print(round(es.families.hellinger_rate(scipy.stats.norm(), scipy.stats.norm(2)), 9))
+    0.5
     """
     first, second, marks = _pair(p, q)
     power = float(check_order(order))
@@ -109,12 +114,23 @@ def hellinger_distance(p: Any, q: Any) -> float:
     """The Hellinger metric ``sqrt(1 - affinity)``, in [0, 1].
 
     The integral of ``(sqrt(p) - sqrt(q)) ** 2`` is twice its square.
+
+    Examples
+    --------
+    >>> print(round(es.families.hellinger_distance([1, 0], [0, 1]), 9))
+    1.0
     """
     return float(np.sqrt(-np.expm1(-hellinger_rate(p, q))))
 
 
 def chi2_divergence(p: Any, q: Any) -> float:
-    """The chi-square divergence, the integral of ``(p - q) ** 2 / q``."""
+    """The chi-square divergence, the integral of ``(p - q) ** 2 / q``.
+
+    Examples
+    --------
+    >>> round(es.families.chi2_divergence([0.5, 0.5], [0.2, 0.8]), 9)
+    0.5625
+    """
     second, first, marks = _pair(q, p)
     if _escapes(first, second):
         return np.inf

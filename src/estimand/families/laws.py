@@ -16,7 +16,7 @@ Integrand = Callable[[Floats], Values]
 
 # Lobatto's rule looks at both ends of a panel, where Gauss's would overlook a jump.
 _LEGENDRE = np.polynomial.Legendre.basis(10)
-_NODES = np.concatenate([[-1], _LEGENDRE.deriv().roots(), [1]])
+_NODES = np.concatenate([[-1], _LEGENDRE.deriv().roots().real, [1]])
 _WEIGHTS = 2 / (110 * _LEGENDRE(_NODES) ** 2)
 _SCALES = 4.0 ** np.arange(-150, 150)
 MOST_TERMS = 10**7

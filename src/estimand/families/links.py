@@ -84,7 +84,13 @@ class _CompiledLink(Link):
 
 @dataclass(frozen=True)
 class Identity(_CompiledLink):
-    """eta = mean."""
+    """eta = mean.
+
+    Examples
+    --------
+    >>> print(es.families.Identity()(2))
+    2.0
+    """
 
     def kernel(self) -> _links.LinkKernel:
         return _links.LinkKernel()
@@ -92,7 +98,13 @@ class Identity(_CompiledLink):
 
 @dataclass(frozen=True)
 class Log(_CompiledLink):
-    """eta = log(mean)."""
+    """eta = log(mean).
+
+    Examples
+    --------
+    >>> print(es.families.Log()(1))
+    0.0
+    """
 
     def kernel(self) -> _links.LinkKernel:
         return _links.Log()
@@ -100,7 +112,13 @@ class Log(_CompiledLink):
 
 @dataclass(frozen=True)
 class Logit(_CompiledLink):
-    """eta = log(mean / (1 - mean))."""
+    """eta = log(mean / (1 - mean)).
+
+    Examples
+    --------
+    >>> print(es.families.Logit().inverse(0))
+    0.5
+    """
 
     def kernel(self) -> _links.LinkKernel:
         return _links.Logit()
@@ -108,7 +126,13 @@ class Logit(_CompiledLink):
 
 @dataclass(frozen=True)
 class Probit(_CompiledLink):
-    """eta is the standard normal quantile of the mean."""
+    """eta is the standard normal quantile of the mean.
+
+    Examples
+    --------
+    >>> print(es.families.Probit()(0.975).round(2))
+    1.96
+    """
 
     def kernel(self) -> _links.LinkKernel:
         return _links.Probit()
@@ -116,7 +140,13 @@ class Probit(_CompiledLink):
 
 @dataclass(frozen=True)
 class CLogLog(_CompiledLink):
-    """eta = log(-log(1 - mean))."""
+    """eta = log(-log(1 - mean)).
+
+    Examples
+    --------
+    >>> print(es.families.CLogLog().inverse(0).round(4))
+    0.6321
+    """
 
     def kernel(self) -> _links.LinkKernel:
         return _links.CLogLog()
@@ -124,7 +154,13 @@ class CLogLog(_CompiledLink):
 
 @dataclass(frozen=True)
 class Power(_CompiledLink):
-    """eta = mean ** exponent, for an exponent other than 0 (`Log`) and 1 (`Identity`)."""
+    """eta = mean ** exponent, for an exponent other than 0 (`Log`) and 1 (`Identity`).
+
+    Examples
+    --------
+    >>> print(es.families.Power(0.5)(9))
+    3.0
+    """
 
     exponent: float
 
@@ -152,5 +188,11 @@ LINKS: dict[str, Link] = {
 
 
 def as_link(link: Link | str) -> Link:
-    """The link of this name, or the object itself."""
+    """The link of this name, or the object itself.
+
+    Examples
+    --------
+    >>> es.families.as_link("logit")
+    Logit()
+    """
     return link if isinstance(link, Link) else LINKS[checks.option("link", link, LINKS)]

@@ -27,6 +27,11 @@ class Model(ABC):
         Whether observations are integers.
     has_closed_mle : bool
         Whether `mle` is available; `estimation.maximum_likelihood` fits any model.
+
+    Examples
+    --------
+    >>> print(round(es.families.as_model("normal").entropy((0, 1)), 4))
+    1.4189
     """
 
     discrete = False

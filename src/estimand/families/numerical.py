@@ -217,6 +217,11 @@ def as_model(model: Any, name: str = "model") -> Model:
     The names are "bernoulli", "binomial", "poisson", "exponential", "volatility", "normal",
     "uniform", "discrete_uniform" and "laplace". A family with a dispersion, such as "gaussian",
     is refused until `ExponentialFamily.with_dispersion` states it.
+
+    Examples
+    --------
+    >>> es.families.as_model(scipy.stats.logistic).parameter_names
+    ['loc', 'scale']
     """
     if hasattr(model, "rvs"):
         return ScipyModel(model)

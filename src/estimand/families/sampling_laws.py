@@ -62,6 +62,11 @@ class SamplingLaw(StatisticLaw):
     ----------
     mean, n : float or ndarray
         The mean of one term, and the number of terms.
+
+    Examples
+    --------
+    >>> print(es.families.Binomial().sum_law(0.5, 4).cdf(1))
+    0.3125
     """
 
     _kind: Kind

@@ -19,7 +19,13 @@ def _normal_loglik(deviance: Floats, saturated: Floats, n: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Gaussian(CompiledFamily):
-    """Constant variance. Weights are precisions."""
+    """Constant variance. Weights are precisions.
+
+    Examples
+    --------
+    >>> print(es.families.Gaussian().kl_divergence(0, 2))
+    2.0
+    """
 
     canonical_link = "identity"
     _density = densities.GAUSSIAN
@@ -42,7 +48,13 @@ class Gaussian(CompiledFamily):
 
 @dataclass(frozen=True)
 class Binomial(CompiledFamily):
-    """Variance mean (1 - mean). The response is a proportion, and weights are the trials."""
+    """Variance mean (1 - mean). The response is a proportion, and weights are the trials.
+
+    Examples
+    --------
+    >>> print(es.families.Binomial().variance(0.25))
+    0.1875
+    """
 
     default_link = canonical_link = "logit"
     mean_range = (0.0, 1.0)
@@ -65,7 +77,13 @@ class Binomial(CompiledFamily):
 
 @dataclass(frozen=True)
 class QuasiBinomial(Binomial):
-    """The binomial mean and variance, with an estimated dispersion."""
+    """The binomial mean and variance, with an estimated dispersion.
+
+    Examples
+    --------
+    >>> es.families.QuasiBinomial().estimates_dispersion
+    True
+    """
 
     estimates_dispersion = True
     has_likelihood = False
@@ -97,7 +115,13 @@ class _PowerFamily(_PositiveFamily):
 
 @dataclass(frozen=True)
 class Poisson(_PowerFamily):
-    """Variance equal to the mean."""
+    """Variance equal to the mean.
+
+    Examples
+    --------
+    >>> print(es.families.Poisson().mle([2, 0, 4]))
+    2.0
+    """
 
     canonical_link = "log"
     estimates_dispersion = False
@@ -111,7 +135,13 @@ class Poisson(_PowerFamily):
 
 @dataclass(frozen=True)
 class QuasiPoisson(Poisson):
-    """The Poisson mean and variance, with an estimated dispersion."""
+    """The Poisson mean and variance, with an estimated dispersion.
+
+    Examples
+    --------
+    >>> es.families.QuasiPoisson().has_likelihood
+    False
+    """
 
     estimates_dispersion = True
     has_likelihood = False
@@ -120,7 +150,13 @@ class QuasiPoisson(Poisson):
 
 @dataclass(frozen=True)
 class Gamma(_PowerFamily):
-    """Variance mean ** 2. As in R, the default link is the inverse."""
+    """Variance mean ** 2. As in R, the default link is the inverse.
+
+    Examples
+    --------
+    >>> print(es.families.Gamma().with_dispersion(0.5).fisher_information(2))
+    0.5
+    """
 
     default_link = canonical_link = "inverse"
     includes_ends = False
@@ -144,7 +180,13 @@ class Gamma(_PowerFamily):
 
 @dataclass(frozen=True)
 class InverseGaussian(_PowerFamily):
-    """Variance mean ** 3."""
+    """Variance mean ** 3.
+
+    Examples
+    --------
+    >>> print(es.families.InverseGaussian().variance(2))
+    8.0
+    """
 
     default_link = canonical_link = "inverse_squared"
     includes_ends = False
@@ -167,6 +209,11 @@ class Tweedie(_PowerFamily):
     """Variance mean ** power, for a power of at least 1. Below 2 the response may be zero.
 
     The density has no closed form, so fits have no log-likelihood.
+
+    Examples
+    --------
+    >>> print(es.families.Tweedie(1.5).variance(4).round(9))
+    8.0
     """
 
     power: float
@@ -188,7 +235,13 @@ class Tweedie(_PowerFamily):
 
 @dataclass(frozen=True)
 class NegativeBinomial(_PositiveFamily):
-    """Variance mean + mean ** 2 / theta. Without a theta, `estimand.glm` estimates it."""
+    """Variance mean + mean ** 2 / theta. Without a theta, `estimand.glm` estimates it.
+
+    Examples
+    --------
+    >>> print(es.families.NegativeBinomial(2).variance(2))
+    4.0
+    """
 
     theta: float | None = None
     estimates_dispersion = False
@@ -244,7 +297,13 @@ FAMILIES: dict[str, Family] = {
 
 
 def as_family(family: Family | str) -> Family:
-    """The family of this name, or the object itself."""
+    """The family of this name, or the object itself.
+
+    Examples
+    --------
+    >>> es.families.as_family("Poisson")
+    Poisson()
+    """
     if isinstance(family, Family):
         return family
     return FAMILIES[checks.option("family", family, FAMILIES)]

@@ -22,6 +22,12 @@ class SufficientStatistic:
         The number of observations, or their total weight.
     value : ndarray
         The statistic; see the model. Without a reduction it is the sorted sample.
+
+    Examples
+    --------
+    >>> model = es.families.Poisson()
+    >>> print((model.sufficient_statistic([1, 2]) + model.sufficient_statistic([6])).mle())
+    3.0
     """
 
     model: "Model"

@@ -27,6 +27,11 @@ class AcceptRejectResult:
         How many proposals it took.
     log_bound : float or None
         The bound that was given or found for a proposal.
+
+    Examples
+    --------
+    >>> es.accept_reject(lambda x: -x * x, (2, 3), log_concave=True, rng=1).draws.shape
+    (2, 3)
     """
 
     draws: Array

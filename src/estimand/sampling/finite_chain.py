@@ -151,7 +151,7 @@ class FiniteChain:
     def sample(
         self, length: int, start: int | None = None, *, size: Data = (), rng: Seed = None
     ) -> Indices:
-        """Paths of shape (*size, length) that begin at `start`, by default in equilibrium."""
+        """Paths of shape ``(*size, length)`` from `start`, by default from equilibrium."""
         shape, length, n = shape_of(size), checks.count("length", length), len(self.kernel)
         generator, paths = np.random.default_rng(rng), np.empty((math.prod(shape), length), np.intp)
         if start is None:

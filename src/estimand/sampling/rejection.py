@@ -27,6 +27,11 @@ class EnvelopeError(ValueError):
         Where it was seen.
     log_ratio : float
         The log density less the proposal's there, which `log_bound` must at least equal.
+
+    Examples
+    --------
+    >>> issubclass(es.sampling.EnvelopeError, ValueError)
+    True
     """
 
     point: Any

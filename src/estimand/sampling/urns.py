@@ -65,7 +65,7 @@ class Urn:
         return stats.hypergeom(int(own + rest), int(own), n)
 
     def sample(self, n_draws: int, size: Data = (), *, rng: Seed = None) -> Indices:
-        """The colours in the order drawn, in an array of shape (*size, n_draws)."""
+        """The colours in the order drawn, in an array of shape ``(*size, n_draws)``."""
         n, shape, generator = self._draws(n_draws), shape_of(size), np.random.default_rng(rng)
         runs = math.prod(shape)
         if self.added < 0:

@@ -37,7 +37,7 @@ class Study(Tabular):
     settings : list of dict
         In the order of the grid, whose last name varies fastest.
     failed : ndarray
-        Which replicates raised an error, in an array of shape (*grid, replicate).
+        Which replicates raised an error, in an array of shape ``(*grid, replicate)``.
     failures : list of Failure
 
     Examples
@@ -66,7 +66,7 @@ class Study(Tabular):
 
     @property
     def values(self) -> Any:
-        """What the experiment returns, with the axes (*grid, replicate) before each array's own.
+        """The experiment's results, with the axes ``(*grid, replicate)`` before their own.
 
         NaN stands for a replicate that failed, and pads a result that is smaller than others.
         """
