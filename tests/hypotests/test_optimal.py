@@ -437,3 +437,15 @@ def test_unbiased_tests_solve_their_linear_programme(rng):
         best = linprog(-stats.binom.pmf(s, n, rival), A_eq=rows, b_eq=sizes, bounds=(0, 1))
         test = ExponentialFamilyTest("binomial", ends, n=n, alpha=alpha)
         close([test.power(rival), *rows @ test.rejection_probability(s)], [-best.fun, *sizes], 6)
+
+
+def test_a_smaller_randomisation_falls_short_of_the_level():
+    test = RandomisedTest(stats.binom(13, 0.2))
+    tail, atom = test.pvalue(6), test.pvalue(5) - test.pvalue(6)
+    assert tail + 2 / 7 * atom == pytest.approx(0.049777, abs=1e-6)
+
+
+def test_the_counts_of_a_long_batch_are_each_tested_once(rng):
+    k = rng.binomial(40, 0.3, (20, 10))
+    expected = np.array([stats.binomtest(each, 40, 0.3).pvalue for each in range(41)])
+    assert_allclose(binomial_test(k, 40, 0.3).pvalue, expected[k], rtol=1e-10)

@@ -64,7 +64,7 @@ def density_at(rows: Floats, points: Floats, bandwidths: Floats) -> Floats:
         sums, shape = np.zeros(1), KERNELS["gaussian"].shape
         given = checks.contiguous(rows[0]), None, checks.contiguous(points)
         _kernel_sums.at_queries(shape, bandwidths[0], *given, sums)
-        return sums / rows.shape[1] / bandwidths
+        return np.asarray(sums / rows.shape[1] / bandwidths)
     gaps = (rows - points[:, None]) / bandwidths[:, None]
     return np.asarray(_gaussian(gaps).mean(axis=1) / bandwidths)
 

@@ -170,7 +170,8 @@ def condensed(
 
     def find(chunk: slice) -> Indices:
         places = np.empty(chunk.stop - chunk.start, dtype=np.intp)
-        return chunk.start + places[: buckets.find(x[chunk], wanted.view(np.uint8), places)]
+        found = buckets.find(x[chunk], wanted.view(np.uint8), places)
+        return places[:found] + int(chunk.start)
 
     kept = np.concatenate(threads.run(find, chunks, workers))
     others = np.flatnonzero(~wanted & (totals > 0))

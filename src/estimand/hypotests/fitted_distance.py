@@ -21,17 +21,9 @@ from estimand.hypotests import _distances, _normal_fits
 from estimand.hypotests.arguments import bounded_count, probability, require_squares, unit_of
 from estimand.hypotests.row_fits import fit_rows
 
-# SciPy solves their likelihood equations directly, which beats a search once samples are long.
-_QUICK_FITS = (
-    "beta",
-    "gamma",
-    "gumbel_l",
-    "gumbel_r",
-    "invgauss",
-    "logistic",
-    "lognorm",
-    "rayleigh",
-)
+# SciPy solves their likelihood equations directly, which beats a search beyond these sizes.
+_QUICK_FITS = dict.fromkeys(["beta", "gamma", "invgauss", "lognorm", "rayleigh"], 0)
+_QUICK_FITS |= dict.fromkeys(["gumbel_l", "gumbel_r", "logistic"], 150)
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +89,7 @@ class _Fitter(NamedTuple):
         model = self.model
         if self.estimator is not None or not isinstance(model, ScipyModel):
             return self
-        if not model.is_regular(model._unpack(theta)) or (n > 100 and model.name in _QUICK_FITS):
+        if n > _QUICK_FITS.get(model.name, n) or not model.is_regular(model._unpack(theta)):
             return self
         with suppress(ValueError, ConvergenceError):
             information = model._information_matrix(theta)

@@ -12,8 +12,22 @@ from estimand.families.laws import probabilities
 from estimand.families.sampling_laws import StatisticLaw
 
 
+class Summed(StatisticLaw):
+    """A law with `masses` in order, which are summed from each end to keep the tails' digits."""
+
+    masses: Floats
+
+    @cached_property
+    def _lower(self) -> Floats:
+        return np.asarray(np.minimum(np.append(0, self.masses.cumsum()), 1))
+
+    @cached_property
+    def _upper(self) -> Floats:
+        return np.asarray(np.minimum(np.append(self.masses[::-1].cumsum()[::-1], 0), 1))
+
+
 @dataclass(frozen=True, eq=False)
-class Atoms(StatisticLaw):
+class Atoms(Summed):
     """A law on increasing `values`. One within `tolerance` of an atom is that atom."""
 
     values: Floats
@@ -27,14 +41,6 @@ class Atoms(StatisticLaw):
         values, masses = values[order], masses[order]
         starts = np.flatnonzero(np.append(True, values[1:] > values[:-1] + tolerance))
         return cls(values[starts], np.add.reduceat(masses, starts), tolerance)
-
-    @cached_property
-    def _lower(self) -> Floats:
-        return np.asarray(np.minimum(np.append(0, self.masses.cumsum()), 1))
-
-    @cached_property
-    def _upper(self) -> Floats:
-        return np.asarray(np.minimum(np.append(self.masses[::-1].cumsum()[::-1], 0), 1))
 
     def _look_up(self, table: Floats, t: Data, inclusive: bool) -> Values:
         if inclusive:

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy import fft
@@ -11,10 +10,9 @@ from scipy.optimize import brentq
 from estimand._core.typing import Data, Floats, Values
 from estimand.empirical.parents import mass_between
 from estimand.families import ExponentialFamily
-from estimand.families.sampling_laws import StatisticLaw
 from estimand.hypotests import additive_laws
 from estimand.hypotests.critical_regions import Region
-from estimand.hypotests.statistic_laws import Atoms
+from estimand.hypotests.statistic_laws import Atoms, Summed
 
 # Beyond this, one term would span too few of the cells.
 MOST_TERMS = 10**7
@@ -22,18 +20,10 @@ _CELLS = 1 << 17
 
 
 @dataclass(frozen=True, eq=False)
-class _Histogram(StatisticLaw):
+class _Histogram(Summed):
     edges: Floats
     masses: Floats
     discrete = False
-
-    @cached_property
-    def _lower(self) -> Floats:
-        return np.asarray(np.minimum(np.append(0, self.masses.cumsum()), 1))
-
-    @cached_property
-    def _upper(self) -> Floats:
-        return np.asarray(np.minimum(np.append(self.masses[::-1].cumsum()[::-1], 0), 1))
 
     def cdf(self, t: Data) -> Values:
         return np.interp(t, self.edges, self._lower)
@@ -130,7 +120,7 @@ class Balance:
     def region(self, alpha: float) -> Region:
         places, pulls, _ = self._left
         precision = 1e-14 * (places[-1] - places[0])
-        low = brentq(lambda t: self._level(t, False) - alpha, *places[[0, -1]], xtol=precision)
+        low = brentq(lambda t: self._level(t, False) - alpha, places[0], places[-1], xtol=precision)
         high = float(np.interp(np.interp(low, places, pulls), self._right[1], self._right[0]))
         if not self._law.discrete:
             return Region(low, high)
