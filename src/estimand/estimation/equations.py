@@ -54,6 +54,11 @@ class _Units:
         return np.asarray(influence.T @ influence)
 
 
+def _column_sums(terms: Floats) -> Floats:
+    """NumPy sums one column pairwise, but several with a slow inner loop."""
+    return np.asarray(terms.sum(axis=0) if terms.shape[1] == 1 else np.ones(len(terms)) @ terms)
+
+
 def estimating_equations(
     psi: PerRow,
     x: Data,
@@ -91,11 +96,12 @@ def estimating_equations(
     point, steps = units.start, None
 
     def total(at: Floats) -> Floats:
-        return np.asarray(np.ones(len(units.x)) @ units.terms(at, len(at)))
+        return _column_sums(units.terms(at, len(at)))
 
-    checks.finite("psi at start", units.terms(point, len(point)))
+    terms = units.terms(point, len(point))
+    checks.finite("psi at start", terms)
     for _ in range(200):
-        terms, here = units.terms(point, len(point)), total(point)
+        here = _column_sums(terms)
         noise = np.sqrt(np.einsum("ij,ij->j", terms, terms)) + 1e-300
 
         def change(shift: Floats, at: Floats = point, noise: Floats = noise) -> float:
@@ -116,11 +122,24 @@ def estimating_equations(
             return Estimate(point - step * steps, cov, names, "Estimating equations")
         for length in 0.5 ** np.arange(40):
             trial = point - length * step * steps
-            if math.hypot(*bread @ total(trial)) < math.hypot(*step):
+            terms = units.terms(trial, len(point))
+            if math.hypot(*(following := bread @ _column_sums(terms))) < math.hypot(*step):
                 break
         else:
             break
-        point = trial
+        point, moved, correction = trial, length * step, np.eye(len(point))
+        # Broyden's updates take one call for each step, for as long as they converge quickly.
+        while math.hypot(*following) > 1e-9:
+            fall = correction @ (step - following)
+            if not (fit := moved @ fall) > 0:
+                break
+            correction += np.outer(moved - fall, moved @ correction) / fit
+            trial = point - (moved := correction @ following) * steps
+            new_terms = units.terms(trial, len(point))
+            step, after = following, bread @ _column_sums(new_terms)
+            if not math.hypot(*after) < math.hypot(*step) / 2:
+                break
+            point, terms, following = trial, new_terms, after
     raise ConvergenceError(f"the equations have no root near {point}; try another start")
 
 
@@ -174,9 +193,9 @@ def m_estimate(
     def objective(unit: float) -> newton.Objective:
         return newton.Objective(lambda at: -terms(at).sum() / unit, limits)
 
-    checks.finite("contrast at start", terms(point))
+    checks.finite("contrast at start", first := terms(point))
     # The search wants the scale of a log-likelihood, on which the sandwich's layers are equal.
-    unit = float(np.abs(terms(point)).mean()) or 1.0
+    unit = float(np.abs(first).mean()) or 1.0
     for _ in range(4):
         found = newton.maximise(objective(unit), point)
         point, bread = found.point, np.nan_to_num(found.cov)
@@ -240,7 +259,7 @@ def method_of_moments(
     # Powers about the mean span the same moments as raw ones, and keep their digits.
     origin = 0 if law is None else data.mean()
     g = statistic or (
-        lambda y: np.power.outer(checks.vector("x", y) - origin, np.arange(len(point)) + 1)
+        lambda y: np.vander(checks.vector("x", y) - origin, len(point) + 1, True)[:, 1:]
     )
     observed, noise = mean_with_covariance(g, data)
 
@@ -248,6 +267,8 @@ def method_of_moments(
         theta = at[0] if scalar else at
         if law is None:
             return np.reshape(model(theta), observed.shape).astype(float)
+        if statistic is None and (known := law._moments_about(theta, origin)) is not None:
+            return known
         try:
             member = law(theta)
         except ValueError:

@@ -1,12 +1,12 @@
 """Maximum likelihood for any model."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from estimand._core import checks
+from estimand._core import checks, threads
 from estimand._core.errors import warn
 from estimand._core.results import Interval
 from estimand._core.typing import Data, Floats, Values
@@ -90,9 +90,15 @@ class LikelihoodFit(Estimate):
 
 
 def model_objective(model: Model, x: Floats, weights: Floats | None) -> Objective:
+    # A density's temporary arrays then stay in the cache.
+    spans = threads.split(len(x), 1 << 15)
+
     def loglik(vector: Floats) -> float:
-        terms = model._log_densities(x, vector)
-        return float(terms.sum() if weights is None else terms @ weights)
+        total = 0.0
+        for span in spans:
+            terms = model._log_densities(x[span], vector)
+            total += terms.sum() if weights is None else terms @ weights[span]
+        return float(total)
 
     return Objective(loglik, model.bounds)
 
@@ -108,16 +114,18 @@ def report(found: newton.Optimum, names: Sequence[str]) -> None:
         warn("the objective has a kink, an edge or a ridge at its optimum, so the errors are NaN")
 
 
-def _closed_form(model: Model, x: Floats, weights: Floats | None) -> LikelihoodFit:
-    statistic = model._reduce(x, weights)
-    coef, objective = np.atleast_1d(statistic.mle()), model_objective(model, x, weights)
+def _closed_form(
+    model: Model, x: Floats, weights: Floats | None, names: Sequence[str]
+) -> LikelihoodFit:
+    coef, objective = np.atleast_1d(model._mle(x, weights)), model_objective(model, x, weights)
     if not np.isfinite(loglik := objective(coef)):
         raise ValueError(
             f"the {model.name} likelihood is unbounded towards {coef}, since x has no spread"
         )
+    n = len(x) if weights is None else weights.sum()
     edge = np.array([c in ends for c, ends in zip(coef, model.bounds, strict=True)])
     edge |= not model.is_regular(model._unpack(coef))
-    cov = np.where(edge | edge[:, None], np.nan, model._mle_covariance(coef, statistic.n))
+    cov = np.where(edge | edge[:, None], np.nan, model._mle_covariance(coef, n))
     if edge.any():
         warn(
             f"the {model.name} estimate lies at an edge, where it is not asymptotically normal, so "
@@ -127,12 +135,13 @@ def _closed_form(model: Model, x: Floats, weights: Floats | None) -> LikelihoodF
     return LikelihoodFit(
         coef,
         cov,
-        model.parameter_names,
+        names or model.parameter_names,
         "Maximum likelihood",
         loglik,
         status,
         objective,
         len(coef) == 1,
+        _constrained=model._event_ndim > 0,
     )
 
 
@@ -214,8 +223,7 @@ def maximum_likelihood(
         data, counts = weighted_rows(x, frequencies, nan_policy, "frequencies")
         data = law.check_sample(data)
         if law.has_closed_mle and not one_step and bounds is None:
-            fit = _closed_form(law, data, counts)
-            return replace(fit, names=names or fit.names, _constrained=law._event_ndim > 0)
+            return _closed_form(law, data, counts, names)
         if law._event_ndim:
             raise ValueError(f"the {law.name} model is fitted only in closed form")
         if one_step or scoring:

@@ -211,11 +211,11 @@ def weighted_mean(x: Data, variances: Data, *, nan_policy: str = "raise") -> Est
     values, spreads = checks.finite_rows({"x": x, "variances": variances}, policy).values()
     if not len(values):
         raise ValueError("x has no observations")
-    weights = spreads.min() / positive("variances", spreads)
-    cov = np.array([[spreads.min() / weights.sum()]])
-    return Estimate(
-        np.average(values, weights=weights, keepdims=True), cov, ["mean"], "Weighted mean"
-    )
+    if not (least := spreads.min()) > 0:
+        positive("variances", spreads)
+    total = (weights := least / spreads).sum()
+    weights *= values
+    return Estimate(weights.sum(keepdims=True) / total, least / total, ["mean"], "Weighted mean")
 
 
 def proportion(successes: Data, n: Data) -> Estimate:

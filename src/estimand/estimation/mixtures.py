@@ -37,7 +37,8 @@ class Mixture(MixtureFit):
 
     Examples
     --------
-    >>> es.estimation.mixture("poisson", [0, 1, 2, 48, 50, 52], 2, rng=1).parameters.ravel().round(3)
+    >>> fit = es.estimation.mixture("poisson", [0, 1, 2, 48, 50, 52], 2, rng=1)
+    >>> fit.parameters.ravel().round(3)
     array([ 1., 50.])
     """
 

@@ -1,8 +1,9 @@
 """Damped Newton ascent of a function that is on the scale of a log-likelihood."""
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -74,6 +75,19 @@ class Objective:
         with np.errstate(all="ignore"):
             return float(self.function(point))
 
+    def remembering(self) -> "Objective":
+        """Steps are powers of two, so that differences of several kinds share their points."""
+        seen: dict[bytes, float] = {}
+
+        def function(point: Floats) -> float:
+            if (key := point.tobytes()) not in seen:
+                if len(seen) > 10_000:
+                    seen.clear()
+                seen[key] = self.function(point)
+            return seen[key]
+
+        return replace(self, function=function)
+
     def restricted(self, point: Floats, free: Flags) -> "Objective":
         """The function of some coordinates, with the others held at `point`."""
         if free.all():
@@ -101,6 +115,19 @@ class Objective:
                 return slope, -differences.hessian(self, point, steps)
             matrix = differences.jacobian(gradient, point, steps)
             return slope, -(matrix + matrix.T) / 2
+
+
+def _rough_derivatives(f: Objective, point: Floats, steps: Floats) -> tuple[Floats, Floats]:
+    """To second order, and mostly from the points that chose the steps."""
+    centre, shifts = f(point), np.diag(steps)
+    up, down = (np.array([f(point + sign * shift) for shift in shifts]) for sign in (1, -1))
+    with np.errstate(all="ignore"):
+        bends = np.diag(pure := (up - centre) + (down - centre))
+        for i, j in itertools.combinations(range(len(point)), 2):
+            shift = shifts[i] + shifts[j]
+            both = (f(point + shift) - centre) + (f(point - shift) - centre)
+            bends[i, j] = bends[j, i] = (both - pure[i] - pure[j]) / 2
+        return (up - down) / (2 * steps), -bends / steps / steps[:, None]
 
 
 def _direction(slope: Floats, information: Floats, steps: Floats) -> tuple[Floats, bool]:
@@ -150,13 +177,22 @@ def climb(f: Objective, point: Floats) -> Optimum:
     low, high = np.transpose(f.bounds)
     free, steps = (point > low) & (point < high), np.where(point == 0, 1e-3, 1e-3 * np.abs(point))
     information = np.full((len(point), len(point)), np.nan)
-    point, stalls = point.copy(), 0
+    point, stalls, far = point.copy(), 0, f.gradient is None and f.information is None
     for _ in range(500):
         if not free.any():
             break
         part, here = f.restricted(point.copy(), free), point[free]
         steps[free] = differences.curvature_steps(part, here, steps[free])
-        value, (slope, curvature) = part(here), part.derivatives(here, steps[free])
+        value = part(here)
+        if far:
+            slope, curvature = _rough_derivatives(part, here, steps[free])
+            if far := bool(np.isfinite(curvature).all()):
+                step = _direction(slope, curvature, steps[free])[0]
+                trial, stopped = _line_search(part, here, value, step)
+                gain = 0 if stopped.any() else part(trial) - value
+                point[free], far = trial if gain > 0 else here, gain > 1e-3 + 1e-9 * abs(value)
+                continue
+        slope, curvature = part.derivatives(here, steps[free])
         if np.isfinite(curvature).all() and np.isfinite(slope).all():
             step, concave = _direction(slope, curvature, steps[free])
             point[free], stopped = _line_search(part, here, value, step)
@@ -223,6 +259,7 @@ def _better_neighbour(f: Objective, found: Optimum) -> Floats | None:
 
 def maximise(f: Objective, start: Floats) -> Optimum:
     """A local maximum that no point within a few standard errors along an axis beats."""
+    f = f.remembering()
     if not np.isfinite(f(start)):
         raise ValueError(
             f"the objective is {f(start)} at start = {start}; it must lie within the bounds, "

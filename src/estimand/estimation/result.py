@@ -134,4 +134,5 @@ def mean_with_covariance(statistic: Callable[[Floats], Data], x: Floats) -> tupl
         return values[0], np.full(2 * values.shape[1:], np.nan)
     centre = gaps.mean(axis=0)
     gaps -= centre
-    return values[0] + centre, gaps.T @ gaps / len(x) ** 2
+    products = np.einsum("ij,ik", gaps, gaps) if gaps.shape[1] == 1 else gaps.T @ gaps
+    return values[0] + centre, products / len(x) ** 2

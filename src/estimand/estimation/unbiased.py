@@ -115,7 +115,8 @@ class ConditionalMean(NamedTuple):
 
     Examples
     --------
-    >>> print(es.estimation.rao_blackwell(lambda x: x[0], "bernoulli", [1, 0, 0, 0]).estimate.round(9))
+    >>> found = es.estimation.rao_blackwell(lambda x: x[0], "bernoulli", [1, 0, 0, 0])
+    >>> print(found.estimate.round(9))
     0.25
     """
 

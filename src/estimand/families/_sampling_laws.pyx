@@ -6,7 +6,7 @@ instead `mean` times an F variable on 2 n and 2 phi degrees of freedom.
 
 cimport cython
 from libc.math cimport (
-    INFINITY, M_PI, NAN, ceil, exp, fabs, floor, isfinite, log, log1p, sqrt,
+    INFINITY, M_PI, NAN, ceil, exp, expm1, fabs, floor, isfinite, log, log1p, sqrt,
 )
 from libc.stdint cimport INT64_MAX, int64_t
 from libc.string cimport memcpy
@@ -85,6 +85,8 @@ cdef double tail_of(Law law, double s, bint upper) noexcept nogil:
         )
     if law.kind == GAMMA:
         x = s / (law.phi * law.mean)
+        if law.n == law.phi:
+            return exp(-x) if upper else -expm1(-x)
         return gammaincc(law.n / law.phi, x) if upper else gammainc(law.n / law.phi, x)
     if law.kind == FISHER:
         x = law.n * s / (law.phi * law.mean)

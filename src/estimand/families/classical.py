@@ -1,14 +1,16 @@
 """Classical models that are not families of a regression."""
 
+import functools
 import itertools
 import math
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.special import gammaln, ndtr, xlogy
 
-from estimand._core import checks
+from estimand._core import checks, threads
 from estimand._core.typing import Data, Floats, Values
 from estimand.families import divergences
 from estimand.families.divergences import check_order
@@ -18,6 +20,9 @@ from estimand.families.model import Model
 from estimand.families.samples import positive
 from estimand.families.standard import Gamma, Poisson
 from estimand.families.summaries import SufficientStatistic
+
+# Rows whose temporary arrays stay in the cache.
+_BLOCK = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -90,6 +95,12 @@ class Normal(Model):
         shift = mu * (1 - mu) * (a[0] - b[0]) ** 2 / (2 * (mu * a[1] + (1 - mu) * b[1]))
         return Volatility().hellinger_rate(a[1], b[1], mu) + shift
 
+    def is_regular(self, theta: Data) -> bool:
+        return True
+
+    def _mle_covariance(self, vector: Floats, n: float) -> Floats:
+        return np.diag([vector[1] / n, 2 * vector[1] ** 2 / n])
+
     def fisher_information(self, theta: Data) -> Values:
         variance = self.check_parameter(theta)[1]
         return np.diag([1 / variance, 0.5 / variance**2])
@@ -99,12 +110,17 @@ class Normal(Model):
         return np.column_stack([slope, (slope * slope - 1 / vector[1]) / 2])
 
     def _statistic(self, x: Floats, weights: Floats | None) -> Values:
+        if len(x) > _BLOCK:
+            spans = threads.split(len(x), _BLOCK)
+            parts = (self._reduce(x[s], None if weights is None else weights[s]) for s in spans)
+            return functools.reduce(operator.add, parts).value
         # About one of the values, so that constant data give exactly zero.
         origin = x[0 if weights is None else weights.argmax()]
         gaps = x - origin
-        mean = np.average(gaps, weights=weights)
+        mean = gaps.sum() / len(x) if weights is None else (gaps * weights).sum() / weights.sum()
         gaps -= mean
-        return origin + mean, gaps @ (gaps if weights is None else gaps * weights)
+        # BLAS would wake its threads for this product, which can take longer than all the rest.
+        return origin + mean, np.einsum("i,i", gaps, gaps if weights is None else gaps * weights)
 
     def _merge(self, a: SufficientStatistic, b: SufficientStatistic) -> Values:
         gap, share = b.value[0] - a.value[0], b.n / (a.n + b.n)
@@ -261,6 +277,17 @@ class Laplace(Model):
         location, scale = self._both(self._unpack(vector))
         scores = [np.sign(x - location), np.abs(x - location) / scale - 1]
         return np.asarray(np.column_stack(scores[: len(vector)]) / scale)
+
+    def _mle(self, x: Floats, weights: Floats | None) -> Values:
+        if weights is not None:
+            return super()._mle(x, weights)
+        # The sufficient statistic is the sorted sample, of which the middle is enough.
+        parted, half = np.partition(x, len(x) // 2), len(x) // 2
+        median = parted[half] if len(x) % 2 else parted[half] / 2 + parted[:half].max() / 2
+        if self.scale is not None:
+            return median
+        parted -= median
+        return np.array([median, np.abs(parted, out=parted).sum() / len(x)])
 
     def _estimate(self, statistic: SufficientStatistic) -> Values:
         values, counts = statistic.value

@@ -218,6 +218,12 @@ class ExponentialFamily(Model):
     def _score(self, x: Floats, vector: Floats, steps: Floats | None = None) -> Floats:
         return np.asarray((self.statistic(x)[:, None] - vector) * self.fisher_information(vector))
 
+    def _moments_about(self, theta: Values, origin: float) -> Floats | None:
+        low, high = self.mean_range
+        if type(self).statistic is not ExponentialFamily.statistic:
+            return None
+        return np.array([theta - origin if low < theta < high else np.nan])
+
     def _mle_covariance(self, vector: Floats, n: float) -> Floats:
         return np.atleast_2d(self.dispersion * self.variance(vector) / n)
 

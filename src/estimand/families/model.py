@@ -136,6 +136,10 @@ class Model(ABC):
         """The mean of f(X), for a function of an array of observations."""
         return self(theta).expect(f)
 
+    def _moments_about(self, theta: Values, origin: float) -> Floats | None:
+        """E (X - origin)^k for as many k as there are parameters, if that needs no integral."""
+        return None
+
     def entropy(self, theta: Data) -> float:
         """The entropy, in nats."""
         return divergences.entropy(self(theta))
@@ -258,7 +262,11 @@ class Model(ABC):
 
     def mle(self, x: Data, weights: Data = None, *, nan_policy: str = "raise") -> Values:
         """The closed-form maximum-likelihood estimate. Weights count repeats."""
-        return self.sufficient_statistic(x, weights, nan_policy=nan_policy).mle()
+        data, counts = weighted_rows(x, weights, nan_policy)
+        return self._mle(self.check_sample(data), counts)
+
+    def _mle(self, x: Floats, weights: Floats | None) -> Values:
+        return self._reduce(x, weights).mle()
 
     def _fit_rows(self, x: Floats, location: Values = None) -> Values:
         """The closed-form estimate from each row of x, perhaps about a known `location`,

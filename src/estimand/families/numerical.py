@@ -1,6 +1,7 @@
 """Models from a log density or a SciPy distribution, and models by name."""
 
 from collections.abc import Callable, Sequence
+from math import comb
 from typing import Any
 
 import numpy as np
@@ -145,6 +146,26 @@ class ScipyModel(DensityModel):
     def _logpdf(self, x: Floats, theta: Values) -> Values:
         method = self._distribution.logpmf if self.discrete else self._distribution.logpdf
         return method(x, **self._keywords(theta))
+
+    def _log_densities(self, x: Floats, vector: Floats) -> Floats:
+        # SciPy's own checks give NaN outside the parameter space, and -inf outside the support.
+        with np.errstate(all="ignore"):
+            return np.asarray(self._logpdf(x, vector))
+
+    def _moments_about(self, theta: Values, origin: float) -> Floats | None:
+        count = len(self._names)
+        if count > 4 or "_stats" not in vars(type(self._distribution)):
+            return None
+        with np.errstate(all="ignore"):
+            found = self._distribution.stats(moments="mvsk"[:count], **self._keywords(theta))
+            mean, variance, skewness, kurtosis = np.append(found, np.zeros(4 - count))
+            central = [1, 0, variance, skewness * variance**1.5, (kurtosis + 3) * variance**2]
+            return np.array(
+                [
+                    sum(comb(k, j) * central[j] * (mean - origin) ** (k - j) for j in range(k + 1))
+                    for k in range(1, count + 1)
+                ]
+            )
 
     def _law(self, theta: Values) -> Law:
         return as_law(self._distribution(**self._keywords(theta)))
