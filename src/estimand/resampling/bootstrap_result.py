@@ -7,7 +7,7 @@ import numpy as np
 
 from estimand._core import checks
 from estimand._core.errors import warn
-from estimand._core.results import Interval, Table
+from estimand._core.results import Interval, Table, Tabular
 from estimand._core.typing import Floats, Values
 from estimand.resampling import intervals
 from estimand.resampling.intervals import Replicates
@@ -31,7 +31,7 @@ def check_method(method: str | None, scheme: type[Scheme]) -> str:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class BootstrapResult:
+class BootstrapResult(Tabular):
     """The result of `bootstrap`. It keeps the replicates, and nothing of the data.
 
     Attributes
@@ -50,6 +50,11 @@ class BootstrapResult:
         Those of `confidence_interval`.
     exact : bool
         Whether all resamples were enumerated.
+
+    Examples
+    --------
+    >>> print(es.bootstrap(([1, 2, 4, 7, 11],), np.mean, n_resamples=np.inf).standard_error.round(4))
+    1.6248
     """
 
     confidence_interval: Interval

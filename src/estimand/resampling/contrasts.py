@@ -70,6 +70,12 @@ class Ratio(Contrast):
     """A compiled statistic of the first sample over that of the second; see `Difference`.
 
     A name with ``"_ratio"`` appended, such as ``"variance_ratio"``, means the same.
+
+    Examples
+    --------
+    >>> x, y = [1, 2, 4, 7], [2, 1, 5, 9]
+    >>> print(es.jackknife((x, y), es.resampling.Ratio(np.mean)).statistic.round(4))
+    0.8235
     """
 
     def _combine(self, origins: Sequence[Values], first: Floats, second: Floats) -> Floats:
@@ -81,6 +87,12 @@ class WelchT(Contrast):
 
     Permuting it tests equal means at nearly the right level even if the variances differ. Equal
     means give 0, even without any variance.
+
+    Examples
+    --------
+    >>> x, y = [1, 2, 4, 7], [2, 1, 5, 9]
+    >>> print(es.jackknife((x, y), es.resampling.WelchT()).statistic.round(4))
+    -0.3361
     """
 
     def __init__(self) -> None:

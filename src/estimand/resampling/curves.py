@@ -24,6 +24,12 @@ class BootstrapBand:
         The estimate plus and minus `radius`, within [0, 1]. It holds at all `times` at once.
     radius : float
     bootstrap_distribution : ndarray, shape (times, resamples)
+
+    Examples
+    --------
+    >>> curve = es.kaplan_meier(np.arange(100), np.arange(100) % 4 > 0)
+    >>> print(round(es.resampling.bootstrap_band(curve, [20, 40], rng=1).radius, 1))
+    0.1
     """
 
     times: Floats

@@ -35,6 +35,11 @@ class JackknifeResult:
         numbers of missing entries, NaN fills the rest of this axis.
     df : float or ndarray
         The number of units less the number of samples.
+
+    Examples
+    --------
+    >>> es.jackknife(([1, 2, 4, 7, 11],), np.mean).pseudo_values.round(6)
+    array([ 1.,  2.,  4.,  7., 11.])
     """
 
     statistic: Values

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from estimand._core import checks
+from estimand._core.errors import warn
 from estimand._core.results import Interval
 from estimand._core.typing import Array, Data, Floats, Values
 from estimand.resampling import functions, intervals
@@ -25,6 +26,11 @@ class InfluenceResult:
     statistic, standard_error : float or ndarray
     influence : ndarray
         The influence of each observation or given point, along the last axis.
+
+    Examples
+    --------
+    >>> es.resampling.influence(([1, 2, 4, 7, 11],), np.mean).influence.round(6)
+    array([-4., -3., -1.,  2.,  6.])
     """
 
     statistic: Values
@@ -123,4 +129,6 @@ def influence(
     with functions.quietly(chosen):
         estimate, error, values = given.solve(solve)
     given.report_undefined(estimate)
+    if (np.isnan(error) & ~np.isnan(estimate)).any():
+        warn("there is no standard error, since the statistic is not finite near the data")
     return InfluenceResult(estimate[..., 0][()], error[..., 0][()], values)

@@ -30,6 +30,11 @@ class ResamplingTestResult(TestResult):
     exact : bool or ndarray
         Whether all arrangements were enumerated.
     alternative : str
+
+    Examples
+    --------
+    >>> print(es.permutation_test(([4, 5, 6], [1, 2, 3]), "mean_difference").pvalue)
+    0.1
     """
 
     null_distribution: Floats

@@ -69,6 +69,11 @@ class TrimmedMean(OneSampleStatistic):
     """The mean without ``int(proportion * n)`` values at each end, as `scipy.stats.trim_mean`.
 
     ``"trimmed_mean"`` cuts a tenth from each end.
+
+    Examples
+    --------
+    >>> print(es.jackknife(([1, 2, 4, 7, 11],), es.resampling.TrimmedMean(0.2)).statistic.round(4))
+    4.3333
     """
 
     proportion: float = 0.1

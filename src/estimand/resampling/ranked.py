@@ -16,7 +16,14 @@ from estimand.resampling.units import add_by_code
 
 @dataclass(frozen=True)
 class Spearman(OneSampleStatistic):
-    """Spearman's correlation of paired columns, with mid-ranks; also ``"spearman"``."""
+    """Spearman's correlation of paired columns, with mid-ranks; also ``"spearman"``.
+
+    Examples
+    --------
+    >>> x, y = [1, 2, 4, 7], [2, 1, 5, 9]
+    >>> print(es.jackknife((x, y), es.resampling.Spearman()).statistic.round(4))
+    0.8
+    """
 
     n_columns = 2
 

@@ -61,6 +61,12 @@ class Bayesian(Scheme):
 
     A statistic of your own must have a parameter `weights`. They have the shape of the sample and
     sum to 1; for several independent samples they come as a tuple.
+
+    Examples
+    --------
+    >>> result = es.bootstrap((np.arange(50),), np.mean, scheme=es.resampling.Bayesian(), rng=1)
+    >>> print(result.standard_error.round())
+    2.0
     """
 
     _methods = ("percentile", "basic", "normal", "bca")
@@ -95,6 +101,12 @@ class MovingBlocks(_Blocks):
         Longer than the series' memory, and much shorter than the series.
     circular : bool
         Let blocks wrap around the end, so that all observations are drawn equally often.
+
+    Examples
+    --------
+    >>> result = es.bootstrap((np.arange(50),), np.mean, scheme=es.resampling.MovingBlocks(5), rng=1)
+    >>> print(result.standard_error.round())
+    4.0
     """
 
     _: KW_ONLY
@@ -109,7 +121,14 @@ class MovingBlocks(_Blocks):
 
 @dataclass(frozen=True)
 class StationaryBlocks(_Blocks):
-    """Wrapping blocks of geometric lengths with the mean `length` (Politis and Romano 1994)."""
+    """Wrapping blocks of geometric lengths with the mean `length` (Politis and Romano 1994).
+
+    Examples
+    --------
+    >>> result = es.bootstrap((np.arange(50),), np.mean, scheme=es.resampling.StationaryBlocks(3), rng=1)
+    >>> print(result.standard_error.round())
+    4.0
+    """
 
     def __post_init__(self) -> None:
         if not 1 <= checks.number("length", self.length) < math.inf:
@@ -182,6 +201,12 @@ class Subsampling(MOutOfN):
     """`MOutOfN` without replacement (Politis and Romano 1994).
 
     The share m/n must be small: for a mean, the interval is too short by the root of 1 - m/n.
+
+    Examples
+    --------
+    >>> scheme = es.resampling.Subsampling(10)
+    >>> es.bootstrap((np.arange(50),), np.mean, scheme=scheme, rng=1).method
+    'basic'
     """
 
     _law = Law.SUBSET
@@ -268,6 +293,12 @@ class Residual(Scheme):
     """For a fit: redraw the residuals over a fixed design; also ``"residual"``.
 
     They are Pearson residuals, corrected for leverage and centred within each stratum.
+
+    Examples
+    --------
+    >>> fit = es.lm([0, 1, 2, 3, 4, 5], [1, 3, 2, 5, 4, 6])
+    >>> es.bootstrap(fit, scheme=es.resampling.Residual(), rng=1).standard_error.round(1)
+    array([0.7, 0.2])
     """
 
     _methods = ("percentile", "basic", "normal", "studentized")
@@ -281,6 +312,12 @@ class Wild(Scheme):
     ----------
     multipliers : {"rademacher", "mammen", "webb", "normal"}
         Random signs; two values with third moment 1; six values, for very few clusters; or normal.
+
+    Examples
+    --------
+    >>> fit = es.lm([0, 1, 2, 3, 4, 5], [1, 3, 2, 5, 4, 6])
+    >>> es.bootstrap(fit, scheme=es.resampling.Wild(), rng=1).standard_error.round(1)
+    array([0.5, 0.2])
     """
 
     multipliers: str = "rademacher"

@@ -82,7 +82,13 @@ def _squares_about_the_mean(squares: Floats, total: Floats, n: Values) -> Floats
 
 @dataclass(frozen=True)
 class Mean(FunctionOfSums):
-    """The arithmetic mean; also ``"mean"`` or `numpy.mean`."""
+    """The arithmetic mean; also ``"mean"`` or `numpy.mean`.
+
+    Examples
+    --------
+    >>> print(es.jackknife(([1, 2, 4, 7, 11],), es.resampling.Mean()).statistic.round(4))
+    5.0
+    """
 
     centred = True
 
@@ -98,7 +104,13 @@ class Mean(FunctionOfSums):
 
 @dataclass(frozen=True)
 class Variance(FunctionOfSums):
-    """The variance with divisor ``n - ddof``; also ``"variance"`` or `numpy.var`."""
+    """The variance with divisor ``n - ddof``; also ``"variance"`` or `numpy.var`.
+
+    Examples
+    --------
+    >>> print(es.jackknife(([1, 2, 4, 7, 11],), es.resampling.Variance(ddof=1)).statistic.round(4))
+    16.5
+    """
 
     ddof: float = 0
     centred, degree = True, 2
@@ -116,7 +128,13 @@ class Variance(FunctionOfSums):
 
 @dataclass(frozen=True)
 class StandardDeviation(Variance):
-    """The root of `Variance`; also ``"std"`` or `numpy.std`."""
+    """The root of `Variance`; also ``"std"`` or `numpy.std`.
+
+    Examples
+    --------
+    >>> print(es.jackknife(([1, 2, 4, 7, 11],), es.resampling.StandardDeviation()).statistic.round(4))
+    3.6332
+    """
 
     degree = 1
 
@@ -139,7 +157,14 @@ class MeanAndError(StandardDeviation):
 
 @dataclass(frozen=True)
 class RatioOfSums(FunctionOfSums):
-    """``sum(x) / sum(y)`` of paired columns, as for clicks per view; also ``"ratio_of_sums"``."""
+    """``sum(x) / sum(y)`` of paired columns, as for clicks per view; also ``"ratio_of_sums"``.
+
+    Examples
+    --------
+    >>> x, y = [1, 2, 4, 7], [2, 1, 5, 9]
+    >>> print(es.jackknife((x, y), es.resampling.RatioOfSums()).statistic.round(4))
+    0.8235
+    """
 
     n_columns = 2
 
@@ -152,7 +177,14 @@ class RatioOfSums(FunctionOfSums):
 
 @dataclass(frozen=True)
 class Pearson(FunctionOfSums):
-    """Pearson's correlation of paired columns; also ``"pearson"``."""
+    """Pearson's correlation of paired columns; also ``"pearson"``.
+
+    Examples
+    --------
+    >>> x, y = [1, 2, 4, 7], [2, 1, 5, 9]
+    >>> print(es.jackknife((x, y), es.resampling.Pearson()).statistic.round(4))
+    0.964
+    """
 
     n_columns, centred, degree = 2, True, 0
 

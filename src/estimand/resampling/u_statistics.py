@@ -108,9 +108,10 @@ def u_statistic(
         count, exact = resamples_wanted(n_subsets, count_partitions([m, n - m]))
         key = None if exact else streams.draw_key(rng)
         threads_allowed = callbacks.default_workers(kernel, workers)
-        estimate, shares, spread = _over_subsets(
-            x, kernel, m, count, key, threads_allowed, progress
-        )
+        with np.errstate(invalid="ignore"):  # an infinite kernel is reported below
+            estimate, shares, spread = _over_subsets(
+                x, kernel, m, count, key, threads_allowed, progress
+            )
         simulation_error = 0.0 if exact else spread / math.sqrt(count)
     else:
         pair_sums = _PAIR_SUMS[checks.option("kernel", kernel, _PAIR_SUMS)]
@@ -164,7 +165,8 @@ def _over_subsets(
         return subsets, of(subsets)
 
     probe, first = evaluate(slice(0, min(count, 64)))
-    centre, scale = float(np.median(first)), float(np.abs(first).max()) or 1.0
+    finite = np.nan_to_num(first, posinf=0, neginf=0)
+    centre, scale = float(np.median(finite)), float(np.abs(finite).max()) or 1.0
     for order in (np.roll(np.arange(m), 1), np.r_[np.arange(m)[1::-1], 2:m]):
         if not np.allclose(of(probe[:, order]), first, 1e-6, 1e-6 * scale, equal_nan=True):
             raise ValueError(
