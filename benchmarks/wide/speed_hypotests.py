@@ -135,7 +135,7 @@ def designed(name, test, data, peer):
         {"SciPy": peer},
         UP_TO_1E6,
         shapes=(),
-        cause="the checks are further passes, and float32 is widened first",
+        cause="one or two passes over memory for both; float32 is widened first",
     )
 
 
@@ -164,8 +164,8 @@ CASES = [
     drop_in("cramervonmises", 1, NORMAL),
     drop_in("mannwhitneyu", 2),
     # Differences tie here through rounding, and not in SciPy.
-    drop_in("wilcoxon", 2, rtol=1e-2),
-    drop_in("kruskal", 3),
+    drop_in("wilcoxon", 2, rtol=1e-2, cause="near ties are sorted a second time"),
+    drop_in("kruskal", 3, cause="both merge sorted samples by np.argsort"),
     Case(
         "ks_1samp, Python cdf",
         one_sample,
@@ -198,6 +198,7 @@ CASES = [
         statistic(ht.logrank),
         {"statsmodels": lambda *data: statsmodels("duration.survfunc").survdiff(*data)[0]},
         UP_TO_1E6,
+        cause="an order costs as much with ties as without",
     ),
     Case(
         "anova, one way",
@@ -353,6 +354,7 @@ CASES = [
         {"statsmodels": lambda d: power().TTestPower().power(d, 20, 0.05, alternative="larger")},
         (30, 1000, 10_000),
         **PLAIN,
+        cause="SciPy's noncentral t, for under 200 effects",
     ),
     Case(
         "power of the F test, n effects",

@@ -170,3 +170,9 @@ def test_bands_compare_as_promised():
 def test_the_probability_of_an_interval():
     found = es.ecdf([1, 2, 2, 3, 5]).probability([1, 3], [3, 1])
     assert_allclose(found, [[0.6, 0], [np.sqrt(0.24 / 5), 0]])
+
+
+def test_a_long_one_sided_band_has_smirnovs_level():
+    n, gap = 3000, 0.03
+    found = uniform_order_cdf(np.arange(n) / n + gap)
+    assert found == pytest.approx(stats.ksone.cdf(gap, n), rel=1e-10)

@@ -449,3 +449,22 @@ def test_the_counts_of_a_long_batch_are_each_tested_once(rng):
     k = rng.binomial(40, 0.3, (20, 10))
     expected = np.array([stats.binomtest(each, 40, 0.3).pvalue for each in range(41)])
     assert_allclose(binomial_test(k, 40, 0.3).pvalue, expected[k], rtol=1e-10)
+
+
+@pytest.mark.parametrize("place", [2, 18])
+@pytest.mark.parametrize(
+    ("family", "value"),
+    [
+        ("poisson", 0.5),
+        ("poisson", -1),
+        ("binomial", 2),
+        ("exponential", -1),
+        ("poisson", np.inf),
+        ("exponential", np.nan),
+    ],
+)
+def test_an_impossible_observation_is_named_wherever_it_lies(family, value, place):
+    x = np.ones(19)
+    x[place] = value
+    with pytest.raises(ValueError, match=rf"x\[{place}\]"):
+        ExponentialFamilyTest(family, 0.5)(x)

@@ -45,7 +45,10 @@ def uniform_order_cdf(upper: Data, *, lower: Data = None) -> float:
     high = np.minimum.accumulate(high.clip(0, 1)[::-1])[::-1]
     low = np.maximum.accumulate(low.clip(0, 1))
     # Paths of negligible probability are most of the work, and matter only to a tiny result.
-    found = _crossing.probability_within(n * low, n * high, 1e-35)
+    # By Massart's bound, they include all that stray further than `reach`.
+    reach, ranks = math.sqrt(41 * n), np.arange(n)
+    near = np.maximum(n * low, ranks - reach), np.minimum(n * high, ranks + 1 + reach)
+    found = _crossing.probability_within(*near, 1e-35)
     return found if found > 1e-12 else _crossing.probability_within(n * low, n * high, 1e-305)
 
 

@@ -259,7 +259,8 @@ def length_biased(
     if bias is not None and not seen.all():
         raise ValueError("bias needs uncensored data; under censoring only length bias is modelled")
     if counts is None and seen.all():
-        ordered, labels = sorting.sort(time, None), None
+        ordered, counts = sorting.few_distinct(time, None) or (sorting.sort(time, None), None)
+        labels = None
     else:
         ordered, order = sorting.sort_with_order(time, None)
         labels = np.broadcast_to(seen, time.shape)[order].view(np.uint8)

@@ -160,7 +160,7 @@ class Samples:
         def solve(task: slice) -> tuple[Array, Floats]:
             x, weight = rows[task], mass[task]
             long = len(x) == 1 and x.size >= max(selection.LONG_WEIGHTED, 200 * len(levels.q))
-            if long and not exceeds_floats(x.dtype, x):
+            if long and not exceeds_floats(x.dtype, x) and not sorting.is_sorted(x[0]):
                 pair = checks.contiguous(x[0]), checks.contiguous(weight[0])
                 x, weight = (
                     a[None] for a in selection.condensed(*pair, levels, counts, self.workers)

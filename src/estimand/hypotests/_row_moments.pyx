@@ -3,7 +3,7 @@
 from libc.math cimport INFINITY, NAN, fabs, floor, frexp, ldexp, sqrt
 
 from estimand._core.vector cimport (
-    WIDTH, lane, load, load_or, splat, store_up_to, sum_lanes, vec, vmax, vmin,
+    WIDTH, lane, load, load_or, splat, store_up_to, sum_lanes, vabs, vec, vmax, vmin,
 )
 
 cdef enum:
@@ -67,6 +67,33 @@ cdef inline double safe_rate(const double* x, Py_ssize_t n) noexcept nogil:
     cdef int power
     frexp(max(fabs(ends.low), fabs(ends.high)), &power)
     return ldexp(1, min(-power, 1000))
+
+
+def add_up(const double[:, ::1] x, double[::1] out):
+    """Write each row's sum. Return the extremes of x, and whether it is surely whole."""
+    cdef Py_ssize_t row, i, start, n = x.shape[1], whole = n - n % WIDTH
+    cdef double value, rounder = 6755399441055744.0  # 1.5 * 2^52
+    cdef vec v, total, low = splat(INFINITY), high = splat(-INFINITY), off = splat(0)
+    cdef Ends ends = Ends(INFINITY, -INFINITY)
+    cdef bint broken = False
+    with nogil:
+        for row in range(x.shape[0]):
+            out[row] = 0
+            for 0 <= start < whole by BLOCK:
+                total = splat(0)
+                for start <= i < min(start + BLOCK, whole) by WIDTH:
+                    v = load(&x[row, i])
+                    total, low, high = total + v, vmin(v, low), vmax(v, high)
+                    off = vmax(vabs(((v + rounder) - rounder) - v), off)
+                out[row] += sum_lanes(total)
+            for i in range(whole, n):
+                value = x[row, i]
+                out[row] += value
+                ends.low, ends.high = min(ends.low, value), max(ends.high, value)
+                broken |= value != floor(value)
+        for i in range(WIDTH):
+            ends.low, ends.high = min(ends.low, lane(low, i)), max(ends.high, lane(high, i))
+    return ends.low, ends.high, not (broken or sum_lanes(off))
 
 
 def describe(const double[:, ::1] x, bint shape, double[:, ::1] out):

@@ -36,8 +36,10 @@ def bounded_count(name: str, value: Any, least: int = 1, most: int = 10**9) -> i
     return count
 
 
-def samples(name: str, x: Data, axis: int = -1, nan_policy: str = "raise") -> Floats:
-    """Finite samples along the last axis. Masked and omitted entries leave a single sample."""
+def samples(
+    name: str, x: Data, axis: int = -1, nan_policy: str = "raise", *, finite: bool = True
+) -> Floats:
+    """Samples along the last axis. Masked and omitted entries leave a single sample."""
     omit = checks.option("nan_policy", nan_policy, ("raise", "omit")) == "omit"
     data, dropped = checks.floats(name, x), checks.mask_of(x)
     if data.ndim == 0:
@@ -52,7 +54,7 @@ def samples(name: str, x: Data, axis: int = -1, nan_policy: str = "raise") -> Fl
                 f"the samples of {name} must share one size; test those with gaps singly"
             )
         data = data[~dropped.ravel()]
-    if not (data.flags.c_contiguous and all_finite(data.ravel())):
+    if finite and not (data.flags.c_contiguous and all_finite(data.ravel())):
         checks.finite(name, data)
     if not data.shape[axis]:
         raise ValueError(f"{name} has no observations")

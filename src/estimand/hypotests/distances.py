@@ -26,7 +26,7 @@ _NOT_A_CDF = "cdf is no distribution function: at the sorted data it falls, or l
 _LARGEST_AUTOMATIC, _LARGEST_EXACT = 10_000, 20_000_000
 
 # For a small sample, SciPy's `cdf` methods take longer to read their arguments than a test takes.
-_STANDARD: dict[str, Callable[[Floats], Floats]] = {
+STANDARD_CDFS: dict[str, Callable[[Floats], Floats]] = {
     "norm_gen": ndtr,
     "uniform_gen": lambda z: np.minimum(np.maximum(z, 0), 1),
     "expon_gen": lambda z: -np.expm1(-np.maximum(z, 0)),
@@ -71,11 +71,11 @@ def _side(alternative: str) -> int:
 
 
 def _standard_form(cdf: Any, args: tuple[Any, ...]) -> tuple[Any, float, float] | None:
-    """For a method of one of the `_STANDARD` laws: its function, location and scale."""
+    """For a method of one of the `STANDARD_CDFS` laws: its function, location and scale."""
     law = getattr(cdf, "__self__", None)
     family, given = getattr(law, "dist", law), {}
     kind = type(family)
-    if kind.__name__ not in _STANDARD or not kind.__module__.startswith("scipy.stats"):
+    if kind.__name__ not in STANDARD_CDFS or not kind.__module__.startswith("scipy.stats"):
         return None
     if family is not law:
         args, given = (*law.args, *args), law.kwds  # type: ignore[union-attr]
@@ -83,7 +83,7 @@ def _standard_form(cdf: Any, args: tuple[Any, ...]) -> tuple[Any, float, float] 
     loc, scale = given.get("loc", 0), given.get("scale", 1)
     plain = isinstance(loc, float | int) and isinstance(scale, float | int) and scale > 0
     if plain and cdf.__name__ == "cdf" and len(args) <= 2:
-        return _STANDARD[kind.__name__], loc, scale
+        return STANDARD_CDFS[kind.__name__], loc, scale
     return None
 
 

@@ -19,6 +19,7 @@ from estimand.families import Model, Normal, ScipyModel, as_model
 from estimand.families.samples import rows as sample_rows
 from estimand.hypotests import _distances, _normal_fits
 from estimand.hypotests.arguments import bounded_count, probability, require_squares, unit_of
+from estimand.hypotests.distances import STANDARD_CDFS
 from estimand.hypotests.row_fits import fit_rows
 
 # SciPy solves their likelihood equations directly, which beats a search beyond these sizes.
@@ -127,7 +128,12 @@ class _Fitter(NamedTuple):
             return rows
         if (theta := self.closed_form(rows)) is not None:
             with np.errstate(all="ignore"):
-                return np.asarray(self.model._cdf(rows, theta))
+                if isinstance(model := self.model, ScipyModel) and (
+                    cdf := STANDARD_CDFS.get(f"{model.name}_gen")
+                ):
+                    given = model._keywords(theta)
+                    return cdf((rows - given["loc"]) / given["scale"])
+                return np.asarray(model._cdf(rows, theta))
         from scipy.stats import FitError
 
         thetas = np.full((len(self.model.parameter_names), len(rows), 1), np.nan)

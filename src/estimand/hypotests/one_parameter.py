@@ -14,7 +14,7 @@ from estimand.families._sampling_laws import Kind, Order
 from estimand.families.roots import last_inside
 from estimand.families.samples import positive
 from estimand.families.sampling_laws import SamplingLaw, StatisticLaw
-from estimand.hypotests import tabulated
+from estimand.hypotests import _row_moments, tabulated
 from estimand.hypotests.arguments import samples
 from estimand.hypotests.critical_regions import ExactTestResult, Region, SampleTest, ScaleTestResult
 from estimand.hypotests.statistic_laws import Maximum
@@ -271,9 +271,20 @@ class ExponentialFamilyTest(MonotoneTest):
 
     def __call__(self, x: Data, *, axis: int = -1, nan_policy: str = "raise") -> ExactTestResult:
         """Test the observations. For a total that is already known, use `pvalue`."""
-        data = samples("x", x, axis, nan_policy)
-        self.family.check_sample(data.ravel())
-        return self._for_data(data.shape[-1])._result(self.family.statistic(data).sum(axis=-1))
+        data, family = samples("x", x, axis, nan_policy, finite=False), self.family
+        rows, totals = (
+            checks.contiguous(data).reshape(-1, data.shape[-1]),
+            np.empty(data.shape[:-1]),
+        )
+        # One pass gives the sums, and shows whether any value needs a closer look.
+        low, high, whole = _row_moments.add_up(rows, totals.reshape(-1))
+        (bottom, top), closed = family.mean_range, family.discrete
+        inside = bottom <= low <= high <= top if closed else bottom < low <= high < top
+        if not (inside and (whole or not closed) and np.isfinite(totals).all()):
+            family.check_sample(samples("x", x, axis, nan_policy).ravel())
+        if (terms := family.statistic(data)) is not data:
+            totals = terms.sum(axis=-1)
+        return self._for_data(data.shape[-1])._result(totals[()])
 
 
 @dataclass(frozen=True, eq=False)
