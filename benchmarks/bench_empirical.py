@@ -1,3 +1,5 @@
+"""Quantiles and the ECDF."""
+
 import functools
 import importlib
 

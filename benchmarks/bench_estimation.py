@@ -1,3 +1,5 @@
+"""Estimation and finite-sample intervals."""
+
 import functools
 import time
 

@@ -1,3 +1,5 @@
+"""Classical and rank tests."""
+
 import numpy as np
 import scipy.stats
 

@@ -1,3 +1,5 @@
+"""Ridge and quadratic forms."""
+
 import numpy as np
 import scipy.integrate
 import scipy.sparse

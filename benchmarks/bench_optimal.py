@@ -1,3 +1,5 @@
+"""Optimal tests."""
+
 import importlib
 
 import numpy as np

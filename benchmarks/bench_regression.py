@@ -1,3 +1,5 @@
+"""Regression."""
+
 import functools
 import timeit
 import tracemalloc

@@ -1,3 +1,5 @@
+"""Resampling."""
+
 import functools
 import importlib
 import tracemalloc

@@ -1,3 +1,5 @@
+"""Sampling."""
+
 import functools
 import math
 import os

@@ -1,3 +1,5 @@
+"""Simulation and large data."""
+
 import sys
 import time
 from pathlib import Path

@@ -1,3 +1,5 @@
+"""Smoothing."""
+
 import numpy as np
 import scipy.interpolate
 import scipy.linalg

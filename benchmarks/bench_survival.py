@@ -1,3 +1,5 @@
+"""Survival and order statistics."""
+
 import functools
 import importlib
 

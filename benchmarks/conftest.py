@@ -19,5 +19,5 @@ def prepared(request):
 
 def pytest_terminal_summary(terminalreporter):
     terminalreporter.section("time of the fastest peer over ours")
-    for line in racing.markdown_table():
+    for line in racing.markdown_tables():
         terminalreporter.write_line(line)

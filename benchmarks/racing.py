@@ -3,6 +3,7 @@
 import functools
 import shutil
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -64,7 +65,8 @@ class Race:
 
     def test_speed(self, benchmark, prepared, contender):
         method = type(self).estimand if contender == "estimand" else self.peers()[contender]
-        results = RESULTS.setdefault((self.title, self.target), {})
+        subject = RESULTS.setdefault(sys.modules[self.__module__].__doc__.rstrip("."), {})
+        results = subject.setdefault((self.title, self.target), {})
         try:
             answer = method(prepared)
         except ImportError as absent:
@@ -122,10 +124,10 @@ def _describe(name, result):
     return f"{name} {duration(seconds)}" + (f" (error {error:.0e})" if error else "")
 
 
-def markdown_table():
+def _table(races):
     yield "| work | estimand | fastest peer | ratio | target | other peers |"
     yield "|---|--:|---|--:|--:|---|"
-    for (title, target), results in RESULTS.items():
+    for (title, target), results in races.items():
         peers = [item for item in results.items() if item[0] != "estimand"]
         peers.sort(key=lambda item: item[1] or (np.inf,))
         if "estimand" in results and peers and peers[0][1]:
@@ -136,6 +138,12 @@ def markdown_table():
                 f"{target}x{'' if ratio >= target else ', missed'} | "
                 f"{', '.join(_describe(*other) for other in peers[1:])} |"
             )
+
+
+def markdown_tables():
+    """A table for each file, under its docstring."""
+    for subject, races in RESULTS.items():
+        yield from [f"## {subject}", "", *_table(races), ""]
     if NOTES:
-        yield from ["", "| work | measured |", "|---|---|"]
+        yield from ["## Figures without a peer", "", "| work | measured |", "|---|---|"]
         yield from (f"| {work} | {measured} |" for work, measured in NOTES.items())

@@ -7,6 +7,7 @@ import argparse
 import functools
 import importlib
 import statistics
+import sys
 import time
 import warnings
 from pathlib import Path
@@ -140,11 +141,14 @@ if __name__ == "__main__":
     parser.add_argument("--largest", type=float, default=np.inf, help="the largest n")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
-    report(
-        [
-            survey(case, options.largest)
-            for path in sorted(Path(__file__).parent.glob("wide/speed_*.py"))
-            for case in importlib.import_module(f"wide.{path.stem}").CASES
-            if options.k in f"{path.stem} {case.name}"
-        ]
-    )
+    results, failures = [], 0
+    for path in sorted(Path(__file__).parent.glob("wide/speed_*.py")):
+        for case in importlib.import_module(f"wide.{path.stem}").CASES:
+            if options.k in f"{path.stem} {case.name}":
+                try:
+                    results.append(survey(case, options.largest))
+                except Exception as error:  # one case must not cost the run of the others
+                    print(f"FAILED {case.name}: {error!r}")
+                    failures += 1
+    report(results)
+    sys.exit(failures > 0)

@@ -38,6 +38,13 @@ def clusters(rng, n):
     return (rng.normal(size=n // 2).repeat(2) + rng.normal(size=n),)
 
 
+def parametric(rng, n):
+    x = rng.exponential(2, n)
+    scheme = resampling.Parametric(lambda rng, size: rng.exponential(x.mean(), size))
+    result = es.bootstrap((x,), np.mean, scheme=scheme, n_resamples=999, rng=rng)
+    return misses(result.confidence_interval, 2)
+
+
 def of_fit(scheme, family, rng, n):
     x = rng.normal(size=n)
     if family == "gaussian":
@@ -142,15 +149,7 @@ CELLS = [
         (50, 10_000),
         1000,
     ),
-    interval(
-        "parametric",
-        lambda rng, n: (rng.exponential(2, n),),
-        np.mean,
-        2,
-        lambda n: {"scheme": resampling.Parametric("exponential")},
-        (20, 200),
-        500,
-    ),
+    Cell("`bootstrap`, parametric", "asymptotic", parametric, (20, 200), 500),
     *(
         Cell(
             f"`bootstrap`, {family} fit, {scheme}",

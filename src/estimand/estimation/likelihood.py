@@ -97,8 +97,8 @@ def model_objective(model: Model, x: Floats, weights: Floats | None) -> Objectiv
         total = 0.0
         for span in spans:
             terms = model._log_densities(x[span], vector)
-            total += terms.sum() if weights is None else terms @ weights[span]
-        return float(total)
+            total += float(terms.sum() if weights is None else terms @ weights[span])
+        return total
 
     return Objective(loglik, model.bounds)
 

@@ -53,7 +53,8 @@ class BootstrapResult(Tabular):
 
     Examples
     --------
-    >>> print(es.bootstrap(([1, 2, 4, 7, 11],), np.mean, n_resamples=np.inf).standard_error.round(4))
+    >>> result = es.bootstrap(([1, 2, 4, 7, 11],), np.mean, n_resamples=np.inf)
+    >>> print(result.standard_error.round(4))
     1.6248
     """
 

@@ -104,7 +104,8 @@ class MovingBlocks(_Blocks):
 
     Examples
     --------
-    >>> result = es.bootstrap((np.arange(50),), np.mean, scheme=es.resampling.MovingBlocks(5), rng=1)
+    >>> scheme = es.resampling.MovingBlocks(5)
+    >>> result = es.bootstrap((np.arange(50),), np.mean, scheme=scheme, rng=1)
     >>> print(result.standard_error.round())
     4.0
     """
@@ -125,7 +126,8 @@ class StationaryBlocks(_Blocks):
 
     Examples
     --------
-    >>> result = es.bootstrap((np.arange(50),), np.mean, scheme=es.resampling.StationaryBlocks(3), rng=1)
+    >>> scheme = es.resampling.StationaryBlocks(3)
+    >>> result = es.bootstrap((np.arange(50),), np.mean, scheme=scheme, rng=1)
     >>> print(result.standard_error.round())
     4.0
     """
@@ -241,7 +243,7 @@ class Parametric(Scheme):
 
     def _simulate(self, samples: Samples, rng: np.random.Generator, count: int) -> list[Array]:
         sizes = [(count, array.shape[-1], *samples.shape) for array in samples.arrays]
-        laws = self.law if isinstance(self.law, Sequence) else [self.law]
+        laws = self.law if isinstance(self.law, tuple | list) else [self.law]
         drawn = [_draw(law, rng, size) for law, size in zip(laws, sizes, strict=False)]
         if len(laws) == 1 and isinstance(drawn[0], tuple):
             drawn = list(drawn[0])

@@ -132,7 +132,8 @@ class StandardDeviation(Variance):
 
     Examples
     --------
-    >>> print(es.jackknife(([1, 2, 4, 7, 11],), es.resampling.StandardDeviation()).statistic.round(4))
+    >>> result = es.jackknife(([1, 2, 4, 7, 11],), es.resampling.StandardDeviation())
+    >>> print(result.statistic.round(4))
     3.6332
     """
 
