@@ -65,7 +65,7 @@ foreach kernel : scalar_kernels + vector_kernels
   endforeach
 endforeach
 
-py.install_sources('__init__.py', 'py.typed', subdir: 'estimand')
+py.install_sources('__init__.py', 'backend.pxd', 'py.typed', subdir: 'estimand')
 foreach package : packages
   install_subdir(
     package,

@@ -6,6 +6,7 @@ arithmetic, and it has neither a band QR nor the band of an inverse.
 """
 
 from libc.math cimport fabs, hypot, sqrt
+from libc.string cimport memset
 
 import numpy as np
 
@@ -22,28 +23,33 @@ def gather(const double[:, :] bands, double[:, ::1] a):
     return finite
 
 
-def cholesky(double[:, ::1] a):
-    """Factor in place. Return the first column without a positive pivot, or -1."""
-    cdef Py_ssize_t i, j, k, reach, n = a.shape[0], width = a.shape[1], failed = -1
+cdef Py_ssize_t band_cholesky(double* a, Py_ssize_t n, Py_ssize_t width) noexcept nogil:
+    cdef Py_ssize_t i, j, k, reach
     cdef double pivot, inverse, share
     cdef double* row
+    for j in range(n):
+        row, reach = a + j * width, min(width, n - j)
+        pivot = row[0]
+        if not pivot > 0:
+            return j
+        # The root stays off the chain of dependent operations.
+        inverse = 1 / pivot
+        for i in range(1, reach):
+            share = row[i] * inverse
+            for k in range(reach - i):
+                row[i * width + k] -= share * row[i + k]
+        row[0] = sqrt(pivot)
+        inverse *= row[0]
+        for i in range(1, reach):
+            row[i] *= inverse
+    return -1
+
+
+def cholesky(double[:, ::1] a):
+    """Factor in place. Return the first column without a positive pivot, or -1."""
+    cdef Py_ssize_t failed
     with nogil:
-        for j in range(n):
-            row, reach = &a[j, 0], min(width, n - j)
-            pivot = row[0]
-            if not pivot > 0:
-                failed = j
-                break
-            # The root stays off the chain of dependent operations.
-            inverse = 1 / pivot
-            for i in range(1, reach):
-                share = row[i] * inverse
-                for k in range(reach - i):
-                    row[i * width + k] -= share * row[i + k]
-            row[0] = sqrt(pivot)
-            inverse *= row[0]
-            for i in range(1, reach):
-                row[i] *= inverse
+        failed = band_cholesky(&a[0, 0], a.shape[0], a.shape[1])
     return failed
 
 
@@ -57,69 +63,106 @@ def dependent_column(const double[:, ::1] r, const double[:, ::1] scale, double 
     return None
 
 
+cdef void band_substitute(
+    const double* r, Py_ssize_t n, Py_ssize_t width, double* b, Py_ssize_t columns, bint transposed
+) noexcept nogil:
+    cdef Py_ssize_t step, i, j, k, c, reach
+    cdef double entry, inverse, total, latest = 0
+    for step in range(n):
+        j, reach = step if transposed else n - 1 - step, min(width - 1, step)
+        inverse = 1 / r[j * width]
+        if columns == 1:
+            total = b[j]
+            for k in range(reach, 1, -1):
+                if transposed:
+                    total -= r[(j - k) * width + k] * b[j - k]
+                else:
+                    total -= r[j * width + k] * b[j + k]
+            # Only one product and one sum wait for the last result.
+            entry = r[(j - 1 if transposed else j) * width + 1] * inverse if reach else 0
+            b[j] = latest = total * inverse - entry * latest
+            continue
+        for k in range(reach, 0, -1):
+            i = j - k if transposed else j + k
+            entry = r[min(i, j) * width + k]
+            for c in range(columns):
+                b[j * columns + c] -= entry * b[i * columns + c]
+        for c in range(columns):
+            b[j * columns + c] *= inverse
+
+
 def substitute(const double[:, ::1] r, double[:, ::1] b, bint transposed):
     """Solve R x = b, or R'x = b, in place for the columns of b."""
-    cdef Py_ssize_t step, i, j, k, c, reach, n = r.shape[0], columns = b.shape[1]
-    cdef double entry, inverse, total, latest = 0
-    with nogil:
-        for step in range(n):
-            j, reach = step if transposed else n - 1 - step, min(r.shape[1] - 1, step)
-            inverse = 1 / r[j, 0]
-            if columns == 1:
-                total = b[j, 0]
-                for k in range(reach, 1, -1):
-                    total -= r[j - k, k] * b[j - k, 0] if transposed else r[j, k] * b[j + k, 0]
-                # Only one product and one sum wait for the last result.
-                entry = r[j - transposed, 1] * inverse if reach else 0
-                b[j, 0] = latest = total * inverse - entry * latest
-                continue
-            for k in range(reach, 0, -1):
-                i = j - k if transposed else j + k
-                entry = r[min(i, j), k]
-                for c in range(columns):
-                    b[j, c] -= entry * b[i, c]
-            for c in range(columns):
-                b[j, c] *= inverse
+    if b.shape[1]:
+        with nogil:
+            band_substitute(&r[0, 0], r.shape[0], r.shape[1], &b[0, 0], b.shape[1], transposed)
 
 
 cdef inline double length(double a, double b) noexcept nogil:
     return sqrt(a * a + b * b) if 1e-140 < fabs(a) + fabs(b) < 1e140 else hypot(a, b)
 
 
-def invert(const double[:, ::1] r, double[:, ::1] out):
-    """The band of the inverse of R'R.
+cdef inline void turn(double* a, double* b, double cosine, double sine) noexcept nogil:
+    a[0], b[0] = cosine * a[0] + sine * b[0], cosine * b[0] - sine * a[0]
 
-    This is Takahashi's recurrence on an upper triangular root of the trailing block. On the block
-    itself it would square the growth of rounding errors, which a stiff penalty makes large.
-    """
-    cdef Py_ssize_t i, j, k, width = r.shape[1], last = width - 1
-    cdef double[:, ::1] root = np.zeros((width, width))
+
+cdef void band_inverse(
+    const double* r, Py_ssize_t n, Py_ssize_t width, double* out, double* work
+) noexcept nogil:
+    # This is Takahashi's recurrence on an upper triangular root of the trailing block. On the block
+    # itself it would square the growth of rounding errors, which a stiff penalty makes large.
+    cdef Py_ssize_t i, j, k, last = width - 1
     cdef double total, inverse, norm, cosine, sine
+    cdef double* root = work
+    memset(root, 0, width * width * sizeof(double))
+    for j in range(n - 1, -1, -1):
+        # Drop the oldest row, rotate the last column away, and move down the diagonal.
+        for i in range(last - 1, -1, -1):
+            norm = length(root[i * width + i], root[i * width + last])
+            if norm > 0:
+                cosine, sine = root[i * width + i] / norm, root[i * width + last] / norm
+                for k in range(i + 1):
+                    turn(&root[k * width + i], &root[k * width + last], cosine, sine)
+        for i in range(last, 0, -1):
+            for k in range(i, width):
+                root[i * width + k] = root[(i - 1) * width + k - 1]
+        root[0] = inverse = 1 / r[j * width]
+        for k in range(1, width):
+            total = 0
+            for i in range(1, k + 1):
+                total -= r[j * width + i] * root[i * width + k]
+            root[k] = total * inverse
+        for i in range(width):
+            total = 0
+            for k in range(i, width):
+                total += root[k] * root[i * width + k]
+            out[j * width + i] = total
+
+
+def invert(const double[:, ::1] r, double[:, ::1] out):
+    """The band of the inverse of R'R."""
+    cdef double[::1] work = np.empty(r.shape[1] * r.shape[1])
     with nogil:
-        for j in range(r.shape[0] - 1, -1, -1):
-            # Drop the oldest row, rotate the last column away, and move down the diagonal.
-            for i in range(last - 1, -1, -1):
-                norm = length(root[i, i], root[i, last])
-                if norm > 0:
-                    cosine, sine = root[i, i] / norm, root[i, last] / norm
-                    for k in range(i + 1):
-                        total = root[k, i]
-                        root[k, i] = cosine * total + sine * root[k, last]
-                        root[k, last] = cosine * root[k, last] - sine * total
-            for i in range(last, 0, -1):
-                for k in range(i, width):
-                    root[i, k] = root[i - 1, k - 1]
-            root[0, 0] = inverse = 1 / r[j, 0]
-            for k in range(1, width):
-                total = 0
-                for i in range(1, k + 1):
-                    total -= r[j, i] * root[i, k]
-                root[0, k] = total * inverse
-            for i in range(width):
-                total = 0
-                for k in range(i, width):
-                    total += root[0, k] * root[i, k]
-                out[j, i] = total
+        band_inverse(&r[0, 0], r.shape[0], r.shape[1], &out[0, 0], &work[0])
+
+
+cdef void band_add_row(
+    double* r, Py_ssize_t n, Py_ssize_t width, double* rotated, Py_ssize_t columns,
+    double* row, Py_ssize_t start, double* y,
+) noexcept nogil:
+    cdef Py_ssize_t j, k
+    cdef double norm, cosine, sine
+    cdef double* top
+    for j in range(min(width, n - start)):
+        if row[j] == 0:
+            continue
+        top = r + (start + j) * width
+        norm = length(top[0], row[j])
+        cosine, sine, top[0] = top[0] / norm, row[j] / norm, norm
+        for k in range(1, width - j):
+            turn(&top[k], &row[j + k], cosine, sine)
+        for k in range(columns):
+            turn(&rotated[(start + j) * columns + k], &y[k], cosine, sine)
 
 
 def rotate(
@@ -131,9 +174,8 @@ def rotate(
     `starts` must ascend in the given `order`, so that nothing fills in. What is left of each
     right-hand side is squared and added to `squares`.
     """
-    cdef Py_ssize_t step, i, j, k, column, width = r.shape[1], sides = y.shape[1]
+    cdef Py_ssize_t step, i, k, width = r.shape[1], sides = y.shape[1]
     cdef double[::1] row = np.empty(width), side = np.empty(sides)
-    cdef double top, norm, cosine, sine
     with nogil:
         for step in range(order.shape[0]):
             i = order[step]
@@ -141,21 +183,9 @@ def rotate(
                 row[k] = rows[i, k]
             for k in range(sides):
                 side[k] = y[i, k]
-            for j in range(min(width, r.shape[0] - starts[i])):
-                if row[j] == 0:
-                    continue
-                column = starts[i] + j
-                top = r[column, 0]
-                norm = length(top, row[j])
-                cosine, sine, r[column, 0] = top / norm, row[j] / norm, norm
-                for k in range(1, width - j):
-                    top = r[column, k]
-                    r[column, k] = cosine * top + sine * row[j + k]
-                    row[j + k] = cosine * row[j + k] - sine * top
-                for k in range(sides):
-                    top = rotated[column, k]
-                    rotated[column, k] = cosine * top + sine * side[k]
-                    side[k] = cosine * side[k] - sine * top
+            band_add_row(
+                &r[0, 0], r.shape[0], width, &rotated[0, 0], sides, &row[0], starts[i], &side[0]
+            )
             for k in range(sides):
                 squares[k] += side[k] * side[k]
 

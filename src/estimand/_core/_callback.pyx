@@ -13,7 +13,12 @@ ctypedef double (*compiled_function)(const double*, Py_ssize_t, void*) noexcept 
 cdef class Callback:
     cdef int evaluate(self, const double* x, Py_ssize_t n, double* value) noexcept nogil:
         value[0] = NAN
-        return 0
+        return self.fail("a subclass of Callback must override the cdef method `evaluate`")
+
+    cdef int fail(self, const char* message) noexcept nogil:
+        with gil:
+            self.error = ValueError(message.decode("utf-8", "replace"))
+        return -1
 
     def evaluate_rows(self, const double[:, ::1] rows, double[::1] out):
         """Apply the function to each row."""

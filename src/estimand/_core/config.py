@@ -1,9 +1,22 @@
-"""A report of the build and its environment."""
+"""The build and its environment: where its Cython declarations are, and a report."""
 
+import os
 import platform
 from importlib import import_module
 
 from estimand._core import simd, threads
+
+
+def get_include() -> str:
+    """The folder to put on Cython's include path, for ``from estimand.backend cimport ...``.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> Path(es.get_include(), "estimand", "backend.pxd").is_file()
+    True
+    """
+    return os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 
 
 def show_config() -> None:
