@@ -1,0 +1,229 @@
+"""An additive model of penalised splines, as a scikit-learn estimator."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, Self
+
+import numpy as np
+import scipy.sparse
+from scipy.interpolate import BSpline
+from scipy.linalg import block_diag, lapack
+from sklearn.base import RegressorMixin
+
+from estimand._core import checks, threads
+from estimand._core.errors import ConvergenceError
+from estimand._core.typing import Data, Floats, Indices
+from estimand.interop.inputs import Estimator, Matrix, column_moments
+from estimand.regression.design import Design, Indexed
+from estimand.smoothing import BSplineBasis
+
+_MOST_COEFFICIENTS = 5000
+# Of lam over the number of observations. Beyond them the fit changes by rounding error alone.
+_LEAST, _MOST = 1e-11, 1e12
+
+
+class _Curve(NamedTuple):
+    """A feature's spline, less its straight part. Each column of `shapes` holds the B-spline
+    coefficients of one component, and `stiffness` the penalty on its square."""
+
+    feature: int
+    basis: BSplineBasis
+    shapes: Floats
+    stiffness: Floats
+
+    @classmethod
+    def over(cls, feature: int, distinct: Floats, n_knots: int) -> Self:
+        degree = min(3, len(distinct) - 1)
+        places = np.linspace(0, len(distinct) - 1, min(n_knots, len(distinct) - degree - 1) + 2)
+        basis = BSplineBasis(distinct[places.round().astype(np.intp)], degree)
+        # A line's coefficients lie on it at the means of their knots, so second divided differences
+        # leave lines free. Rows of one length make the stiffness follow the density of x, and keep
+        # the problem well conditioned however skewed x is.
+        knots = basis.knot_vector
+        gaps = knots[degree + 1 : -1] - knots[1 : -degree - 1]
+        rows = np.diff(np.diff(np.eye(basis.size), axis=0) * (gaps.min() / gaps)[:, None], axis=0)
+        rows /= np.abs(rows).max(axis=1, keepdims=True) / 2
+        _, values, right = np.linalg.svd(rows, full_matrices=False)
+        return cls(feature, basis, right.T, values**2)
+
+
+def _columns(X: Matrix, features: Data) -> Iterator[Floats]:
+    if isinstance(X, np.ndarray):
+        return (X[:, j] for j in features)
+    by_column = X.tocsc()
+    return (by_column[:, [j]].toarray()[:, 0] for j in features)
+
+
+def _counts(weights: Floats | None, n: int) -> Floats:
+    """Whole weights count repeated rows. Others are relative, so that their unit is immaterial."""
+    if weights is None:
+        return np.ones(n)
+    return weights if (weights == np.round(weights)).all() else weights / weights.mean()
+
+
+class SplineRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
+    """An additive model: the sum of a penalised cubic spline of each feature.
+
+    Restricted likelihood (REML) chooses how smooth each curve is, and a ridge penalty that their
+    straight parts share, so collinear features and more features than rows do no harm. Units do not
+    matter. Curves continue as straight lines beyond the data. A feature with two values, and so
+    each level of a factor, enters linearly. There are no interactions.
+
+    Parameters
+    ----------
+    lam : float, optional
+        The weight, for all curves, of the squared second differences of their coefficients. By
+        default each curve gets its own.
+    n_knots : int, optional
+        The most inner knots of a curve, at quantiles of the feature's distinct values. By default
+        from 100 for one feature down to 8 for many.
+    workers : int, optional
+        The number of threads; by default all.
+
+    Attributes
+    ----------
+    intercept_ : float
+    coef_ : ndarray
+        The straight part of each feature, as named in `coef_names_`.
+    splines_ : dict
+        By position in `coef_`, the curved part as a `scipy.interpolate.BSpline`.
+    lam_, edf_ : dict
+        Each curved part's penalty and effective degrees of freedom.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(1).uniform(-2, 2, (500, 2))
+    >>> model = es.interop.SplineRegressor().fit(X, X[:, 0] ** 2 + np.sin(X[:, 1]))
+    >>> model.predict([[1.5, 0]]).round(3)
+    array([2.25])
+    """
+
+    def __init__(
+        self, lam: float | None = None, *, n_knots: int | None = None, workers: int | None = None
+    ) -> None:
+        self.lam, self.n_knots, self.workers = lam, n_knots, workers
+
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Fit the model. Whole weights count repeated rows, and others are relative precisions."""
+        if self.lam is not None and checks.number("lam", self.lam) < 0:
+            raise ValueError(f"lam must be at least 0, not {self.lam}")
+        X, y, weights = self._training_data(X, y, sample_weight)
+        y, (n_rows, p) = checks.floats("y", y), X.shape
+        counts = _counts(weights, n_rows)
+        n, curves = float(counts.sum()), self._curves(X)
+        means, spreads = column_moments(X, counts, self.workers)
+        factors = 1 / np.where(spreads > 0, spreads, np.inf)
+        centre = y[0] + counts @ (y - y[0]) / n
+        unit = np.abs(y - centre).max() or 1.0
+        y = (y - centre) / unit
+
+        # Sums over the raw columns, then over centred components.
+        design = self._design(X, means, curves)
+        to_raw = block_diag(np.diag(factors), *(curve.shapes for curve in curves))
+        with threads.serial_blas:
+            raw = design.gram(counts / n)
+            offsets = raw[0, 1:] @ to_raw
+            gram = to_raw.T @ raw[1:, 1:] @ to_raw - np.outer(offsets, offsets)
+            moments = design.transposed_product(counts / n * y)[1:] @ to_raw
+            sizes = [p, *(len(curve.stiffness) for curve in curves)]
+            coef, lams, edfs = _restricted_fit(
+                *(gram, moments, float(counts @ y**2 / n), n),
+                stiffness=np.concatenate([np.ones(p), *(curve.stiffness for curve in curves)]),
+                groups=np.repeat(np.arange(len(sizes)), sizes),
+                lam=None if self.lam is None else self.lam / n,
+            )
+        coef *= unit
+        ends = np.cumsum([p, *(curve.basis.size for curve in curves)])
+        self.coef_, *parts = np.split(to_raw @ coef, ends[:-1])
+        self.intercept_ = float(centre - offsets @ coef - design.centre[1 : p + 1] @ self.coef_)
+        self.splines_ = {
+            curve.feature: BSpline(curve.basis.knot_vector, part, curve.basis.degree)
+            for curve, part in zip(curves, parts, strict=True)
+        }
+        self.lam_ = dict(zip(self.splines_, (lams[1:] * n).tolist(), strict=True))
+        self.edf_ = dict(zip(self.splines_, edfs[1:].tolist(), strict=True))
+        return self
+
+    def _curves(self, X: Matrix) -> list[_Curve]:
+        p = X.shape[1]
+        _require_size(p)
+        found = {j: np.unique(x) for j, x in enumerate(_columns(X, range(p)))}
+        found = {j: distinct for j, distinct in found.items() if len(distinct) > 2}
+        usual = np.clip(100 // max(len(found), 1), 8, 100)
+        n_knots = checks.count("n_knots", usual if self.n_knots is None else self.n_knots, 0)
+        _require_size(p + sum(min(n_knots + 4, len(values)) - 2 for values in found.values()))
+        return [_Curve.over(j, distinct, n_knots) for j, distinct in found.items()]
+
+    def _design(self, X: Matrix, means: Floats, curves: list[_Curve]) -> Design:
+        """The intercept, X, and the B-splines."""
+        n, p = X.shape
+        columns = _columns(X, [curve.feature for curve in curves])
+        parts = [curve.basis.sparse(x) for curve, x in zip(curves, columns, strict=True)]
+        blocks = [X[None]] if isinstance(X, np.ndarray) else []
+        parts = parts if blocks else [X, *parts]
+        indexed = Indexed.from_sparse(scipy.sparse.hstack(parts, format="csr")) if parts else None
+        design = Design(n, True, blocks, indexed, self.workers)
+        design.centre[1 : p + 1] = means if blocks else 0
+        return design
+
+    def predict(self, X: Data) -> Floats:
+        """The sum of the curves at each row."""
+        X = self._new_rows(X)
+        total: Floats = X @ self.coef_ + self.intercept_
+        for spline, x in zip(self.splines_.values(), _columns(X, self.splines_), strict=True):
+            knots = spline.t[spline.k : -spline.k]
+            inside = x.clip(knots[0], knots[-1])
+            total += BSplineBasis(knots, spline.k).sparse(inside) @ spline.c
+            total += (x - inside) * np.where(x < inside, *spline(knots[[0, -1]], 1))
+        return total
+
+
+def _require_size(size: int) -> None:
+    if size > _MOST_COEFFICIENTS:
+        raise ValueError(
+            f"the model needs {size} coefficients, but takes at most {_MOST_COEFFICIENTS}; "
+            "select features, or lower n_knots"
+        )
+
+
+def _restricted_fit(
+    gram: Floats,
+    moments: Floats,
+    squares: float,
+    n: float,
+    *,
+    stiffness: Floats,
+    groups: Indices,
+    lam: float | None,
+) -> tuple[Floats, Floats, Floats]:
+    """Coefficients, and each group's lam and edf, from centred mean products.
+
+    The iteration is Fellner and Schall's: a group's lam is the ratio of the noise's variance to
+    that of its coefficients. A given `lam` holds for all groups but the first.
+    """
+    n_groups = groups[-1] + 1
+    free = np.arange(n_groups) < (n_groups if lam is None else 1)
+    lams = np.clip(np.where(free, 1 / n, lam or 0), _LEAST, _MOST)
+    for _ in range(5000):
+        ridge = lams[groups] * stiffness
+        # The last term is above the rounding error of the Gram matrix.
+        lower, failed = lapack.dpotrf(gram + np.diag(ridge + 1e-14), lower=True)
+        if failed:
+            lams *= 100
+            continue
+        root = lapack.dtrtri(lower, lower=True)[0]
+        coef = (root @ moments) @ root
+        shrunk = (ridge + 1e-14) * np.einsum("ij,ij->j", root, root)
+        edfs = np.maximum(np.bincount(groups, 1 - shrunk), 0)
+        penalties = np.bincount(groups, ridge * coef**2)
+        # REML divides by n - 1, and with many curves and few rows then ends by interpolating. This
+        # divisor is the same to first order, but keeps the variance away from zero.
+        variance = max(squares - coef @ moments, 1e-14) / max(n - 1 - edfs.sum(), 1e-3)
+        # Twice the slope of the restricted log-likelihood in each log lam, at that variance.
+        slopes = edfs - penalties / variance
+        moving = free & np.where(slopes > 0, lams < _MOST, lams > _LEAST)
+        if not (np.abs(slopes[moving]) > 2e-3).any():
+            return coef, lams, edfs
+        ratios = variance * edfs / np.maximum(penalties, 1e-200)
+        lams = np.where(free & (edfs > 1e-6), lams * ratios.clip(1e-3, 1e3), lams)
+        lams = lams.clip(_LEAST, _MOST)
+    raise ConvergenceError("the restricted likelihood did not settle; give lam")
