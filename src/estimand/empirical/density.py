@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from estimand._core import checks, threads
+from estimand._core import checks, sorting, threads
 from estimand._core.errors import warn
 from estimand._core.results import Interval
 from estimand._core.typing import Data, Floats, Values
+from estimand.empirical import _kernel_sums
+from estimand.empirical.gridding import KERNELS, GriddedDensity, Gridder
 from estimand.empirical.quantiles import order_statistics, quantile
 
 Kernel = Callable[[Floats], Values]
@@ -24,13 +26,6 @@ def _gaussian(u: Floats) -> Floats:
     return np.exp(u, out=u)
 
 
-_KERNELS: dict[str, Kernel] = {
-    "gaussian": _gaussian,
-    "epanechnikov": lambda u: 0.75 * np.maximum(1 - u * u, 0),
-    "triangular": lambda u: np.maximum(1 - np.abs(u), 0),
-}
-
-
 def _silverman(sd: Values, quartile_range: Values, n: Values) -> Values:
     # Ties can close the quartiles, but the bandwidth must stay positive.
     return 0.9 * np.where(quartile_range > 0, np.minimum(sd, quartile_range / 1.34), sd) * n**-0.2
@@ -39,7 +34,12 @@ def _silverman(sd: Values, quartile_range: Values, n: Values) -> Values:
 def rule_of_thumb(rows: Floats) -> Floats:
     """Silverman's bandwidth for each row."""
     n, (low, high) = rows.shape[1], quantile(rows, [0.25, 0.75], axis=1)
-    sd = (rows - low[:, None]).std(axis=1) * math.sqrt(n / max(n - 1, 1))
+    # A quartile is within two standard deviations of the mean, so these sums barely cancel.
+    sums = np.zeros((2, len(rows)))
+    for part in threads.split(n, 1 << 15):
+        gaps = rows[:, part] - low[:, None]
+        sums += gaps.sum(axis=1), np.einsum("ij,ij->i", gaps, gaps)
+    sd = np.sqrt((sums[1] - sums[0] ** 2 / n) / max(n - 1, 1))
     return np.asarray(_silverman(sd, high - low, n))
 
 
@@ -60,27 +60,87 @@ class KernelDensity:
 
     bandwidth: float
     _points: Floats
-    _masses: Floats
+    _range: tuple[float, float]
+    # They sum to 1; None if they are equal.
+    _masses: Floats | None
     _kernel: str | Kernel
     _workers: int | None
 
+    @property
+    def _divisor(self) -> float:
+        return self.bandwidth * (len(self._points) if self._masses is None else 1)
+
     def __call__(self, t: Data) -> Values:
+        """The exact sum over the sample at each `t`. For many points `grid` is far faster."""
         queries = checks.floats("t", t)
-        kernel = self._kernel if callable(self._kernel) else _KERNELS[self._kernel]
-        flat = queries.ravel()
+        flat, kernel, masses = checks.contiguous(queries.ravel()), self._kernel, self._masses
+        points, sums = self._points, np.zeros(len(flat))
 
-        def task(part: slice) -> Floats:
-            total = np.zeros(len(flat[part]))
-            for block in threads.split(len(self._points), 4096):
-                gaps = flat[part, None] - self._points[block]
-                gaps /= self.bandwidth
-                total += np.einsum("ij,j->i", kernel(gaps), self._masses[block])
-            return total
+        def task(part: slice) -> None:
+            if isinstance(kernel, str):
+                shape = KERNELS[kernel].shape
+                _kernel_sums.at_queries(
+                    shape, self.bandwidth, points, masses, flat[part], sums[part]
+                )
+                return
+            for block in threads.split(len(points), 4096):
+                with np.errstate(over="ignore"):
+                    terms = np.asarray(kernel((flat[part, None] - points[block]) / self.bandwidth))
+                sums[part] += terms.sum(axis=1) if masses is None else terms @ masses[block]
 
-        parts = threads.split(len(flat), 2**16 // min(len(self._points), 4096))
-        with np.errstate(over="ignore"):
-            values = np.concatenate([[], *threads.run(task, parts, self._workers, "density")])
-        return (values / self.bandwidth).reshape(queries.shape)[()]
+        size = 2**20 // len(points) if isinstance(kernel, str) else 2**16 // min(len(points), 4096)
+        threads.run(task, threads.split(len(flat), size), self._workers, "density")
+        return (sums / self._divisor).reshape(queries.shape)[()]
+
+    def grid(
+        self, size: int = 1024, limits: Data = None, *, tolerance: float = 1e-4
+    ) -> GriddedDensity:
+        """The density at evenly spaced points, in time linear in the sample size.
+
+        Parameters
+        ----------
+        size : int
+        limits : (low, high), optional
+            By default the range of the sample, and four bandwidths more on each side; one for a
+            kernel that ends there.
+        tolerance : float
+            The largest error allowed besides rounding, as a share of the highest density on or
+            near the grid. A callable kernel is summed exactly, with `size` terms for each point.
+
+        Returns
+        -------
+        GriddedDensity
+            The `points`, the `density`, and a bound on its `error` that holds for any data.
+
+        Examples
+        --------
+        >>> x = np.random.default_rng(1).normal(size=100_000)
+        >>> f = es.empirical.kernel_density(x)
+        >>> points, density, error = f.grid(200)
+        >>> print(np.abs(density - f(points)).max() < error < 1e-4 * density.max())
+        True
+        """
+        size = checks.count("size", size, 2)
+        tolerance = tolerance if type(tolerance) is float else checks.number("tolerance", tolerance)
+        if not 1e-12 <= tolerance < 1:
+            raise ValueError(f"tolerance must lie between 1e-12 and 1, not {tolerance}")
+        facts = KERNELS[self._kernel] if isinstance(self._kernel, str) else None
+        if limits is None:
+            margin = self.bandwidth * (4 if facts is None else min(facts.reach, 4))
+            low, high = self._range[0] - margin, self._range[1] + margin
+        elif (ends := checks.floats("limits", limits)).shape != (2,):
+            raise ValueError(f"limits must be a pair (low, high), not {limits}")
+        else:
+            low, high = ends.tolist()
+        if not 0 < high - low < np.inf:
+            raise ValueError(f"limits must be finite, with low < high, not {low} and {high}")
+        points = np.empty(size)
+        _kernel_sums.space_evenly(low, high, points)
+        if facts is None:
+            return GriddedDensity(points, self(points), 0.0)
+        gridder = Gridder(facts, self.bandwidth, self._points, self._masses, self._workers)
+        sums, error = gridder.sums(points, tolerance)
+        return GriddedDensity(points, sums / self._divisor, float(error / self._divisor))
 
     def modes(self) -> Floats:
         """The local maxima, in order."""
@@ -103,6 +163,16 @@ def _sample(given: dict[str, Data], nan_policy: str) -> dict[str, Floats]:
     if not len(arrays["x"]) or not arrays.get("weights", np.ones(1)).any():
         raise ValueError("x has no observations")
     return arrays
+
+
+def _kept(x: Floats, workers: int | None) -> tuple[Floats, tuple[float, float]]:
+    """A copy and its range from one pass. The range is NaN unless all values are finite."""
+    copy = np.empty(len(x))
+    if len(x) < 1 << 18:
+        return copy, _kernel_sums.copy_with_range(x, copy)
+    parts = sorting.chunks_of(len(x))
+    ends = threads.run(lambda c: _kernel_sums.copy_with_range(x[c], copy[c]), parts, workers)
+    return copy, (float(np.min(ends)), float(np.max(ends)))
 
 
 def kernel_density(
@@ -128,18 +198,30 @@ def kernel_density(
     nan_policy : {"raise", "omit"}
     workers : int, optional
 
+    Returns
+    -------
+    KernelDensity
+        A callable ``f``, with ``f.grid()`` and ``f.modes()``.
+
     Examples
     --------
     >>> print(es.empirical.kernel_density([1, 2, 4, 7, 11], 2)(4).round(7))
     0.0900821
     """
     threads.check_workers(workers)
-    arrays = _sample({"x": x} if weights is None else {"x": x, "weights": weights}, nan_policy)
-    points, masses = arrays["x"], arrays.get("weights", np.ones(len(arrays["x"])))
-    masses = masses / masses.sum()
+    checks.option("nan_policy", nan_policy, ("raise", "omit"))
+    masses, ends = None, (np.nan, np.nan)
+    if weights is None and type(x) is np.ndarray and x.ndim == 1 and len(x):
+        points, ends = _kept(checks.contiguous(checks.reals("x", x)), workers)
+    if math.isnan(ends[0]):
+        arrays = _sample({"x": x} if weights is None else {"x": x, "weights": weights}, nan_policy)
+        (points, ends), masses = _kept(arrays["x"], workers), arrays.get("weights")
+    if masses is not None:
+        masses = masses / masses.max()
+        masses /= masses.sum()
     if bandwidth is not None:
-        width = checks.number("bandwidth", bandwidth)
-    elif weights is None:
+        width = bandwidth if isinstance(bandwidth, float) else checks.number("bandwidth", bandwidth)
+    elif masses is None:
         width = rule_of_thumb(points[None])[0]
     else:
         low, high = quantile(points, [0.25, 0.75], method="inverted_cdf", weights=masses)
@@ -149,9 +231,9 @@ def kernel_density(
     if not 0 < width < np.inf:
         raise ValueError(f"bandwidth must be finite and > 0, not {width}; constant data need one")
     if callable(kernel):
-        return KernelDensity(float(width), points.copy(), masses, kernel, workers or 1)
-    name = checks.option("kernel", kernel, _KERNELS)
-    return KernelDensity(float(width), points.copy(), masses, name, workers)
+        return KernelDensity(float(width), points, ends, masses, kernel, workers or 1)
+    name = checks.option("kernel", kernel, KERNELS)
+    return KernelDensity(float(width), points, ends, masses, name, workers)
 
 
 class QuantileEstimate(NamedTuple):
