@@ -25,10 +25,8 @@ for label, rows in {"free care": rand["lncoins"] == 0, "co-payment": rand["lncoi
     F = es.ecdf(visits[rows])
     low, high = F.confidence_band(0)
     print(f"   no visit at all, {label}: {F(0):.1%} (95% band {low:.1%} to {high:.1%})")
-    ecdf_axes.step(F.points, F.probabilities, where="post", label=label)
-    ecdf_axes.fill_between(F.points, *F.confidence_band(), step="post", alpha=0.3)
-ecdf_axes.set(xlim=(0, 15), xlabel="visits", ylabel="share", title="ECDF with its 95% band")
-ecdf_axes.legend()
+    es.plot(F, ecdf_axes, label=label)
+ecdf_axes.set(xlim=(-0.5, 15), xlabel="visits")
 
 print("\n2. Regression of visits on insurance and health\n")
 print(es.glm(predictors, visits, family="quasipoisson").summary())
@@ -40,12 +38,8 @@ seasons = es.smoothing_spline(years, record)
 trend = es.smoothing_spline(years, record, lam=1000)
 print(f"   chosen by GCV: {seasons}\n   trend alone:   {trend}")
 print(f"   the trend rose by {trend(2000) - trend(1960):.1f} ppm from 1960 to 2000")
-grid = np.linspace(1990, 2002, 2000)
-spline_axes.plot(years[years > 1990], record[years > 1990], ".", color="0.7", markersize=3)
-spline_axes.plot(grid, seasons(grid), label="lam by GCV")
-spline_axes.plot(grid, trend(grid), label="lam = 1000")
-spline_axes.set(xlabel="year", ylabel="CO2 (ppm)", title="Smoothing splines")
-spline_axes.legend()
+es.plot(seasons, spline_axes, label="lam by GCV")
+spline_axes.set(xlim=(1990, 2002), ylim=(348, 378), xlabel="year", ylabel="CO2 (ppm)")
 
 print("\n4. Posteriors for seeing a doctor at all, among people in poor health\n")
 poor = rand[rand["hlthp"] == 1]
@@ -63,11 +57,8 @@ print(
 posterior = es.glm_posterior(poor[["lncoins", "disea"]], seen, family="binomial")
 run = es.metropolis_hastings(posterior, rng=1)
 print(run.summary())
-for chain in run.draws:
-    posterior_axes.hist(chain[:, 1], bins=30, density=True, histtype="step")
-posterior_axes.set(
-    xlabel="log odds per unit of log coinsurance", ylabel="density", title="Posterior, by chain"
-)
+es.plot(run, posterior_axes, select="lncoins", kind="density")
+posterior_axes.set(xlabel="log odds per unit of log coinsurance", title="Posterior, by chain")
 
 print("\n5. Bootstrap intervals for visits (BCa, 95%)\n")
 for label, statistic in {
@@ -78,9 +69,7 @@ for label, statistic in {
     result = es.bootstrap((visits,), statistic, rng=1)
     low, high = result.confidence_interval
     print(f"   {label:16} {result.statistic:7.3f}   from {low:.3f} to {high:.3f}")
-bootstrap_axes.hist(result.bootstrap_distribution, bins=50, density=True)
-bootstrap_axes.axvspan(low, high, color="0.9", zorder=0)
-bootstrap_axes.set(xlabel="mean visits", ylabel="density", title="Bootstrap and BCa interval")
+es.plot(result, bootstrap_axes).set_xlabel("mean visits")
 
 figure.savefig("tour.png", dpi=110)
 print("\nSaved the figure as tour.png")

@@ -53,11 +53,20 @@ def _columns(X: Matrix, features: Data) -> Iterator[Floats]:
     return (by_column[:, [j]].toarray()[:, 0] for j in features)
 
 
-def _counts(weights: Floats | None, n: int) -> Floats:
-    """Whole weights count repeated rows. Others are relative, so that their unit is immaterial."""
-    if weights is None:
-        return np.ones(n)
-    return weights if (weights == np.round(weights)).all() else weights / weights.mean()
+def _sample_size(X: Matrix, y: Floats, weights: Floats) -> float:
+    """The number of independent observations, alike for whole weights and for repeated rows.
+
+    Rows that share X and all have one y count once: as replicates, such copies would seem to prove
+    that there is no noise. Where y varies, they are real replicates.
+    """
+    keys = np.zeros(len(y), dtype=np.uint64)
+    for x in _columns(X, range(X.shape[1])):
+        keys = (keys ^ (x + 0.0).view(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
+        keys ^= keys >> np.uint64(32)
+    _, first, groups = np.unique(keys, return_index=True, return_inverse=True)
+    varies = np.bincount(groups, y != y[first][groups]) > 0
+    counts = np.bincount(groups, weights if (weights == np.round(weights)).all() else None)
+    return float(np.where(varies, counts, 1).sum())
 
 
 class SplineRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
@@ -103,16 +112,18 @@ class SplineRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
         self.lam, self.n_knots, self.workers = lam, n_knots, workers
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
-        """Fit the model. Whole weights count repeated rows, and others are relative precisions."""
+        """Fit the model. A whole weight acts as that many copies of its row."""
         if self.lam is not None and checks.number("lam", self.lam) < 0:
             raise ValueError(f"lam must be at least 0, not {self.lam}")
         X, y, weights = self._training_data(X, y, sample_weight)
         y, (n_rows, p) = checks.floats("y", y), X.shape
-        counts = _counts(weights, n_rows)
-        n, curves = float(counts.sum()), self._curves(X)
-        means, spreads = column_moments(X, counts, self.workers)
+        weights = np.ones(n_rows) if weights is None else weights
+        curves, distinct = self._curves(X)
+        n = n_rows if distinct == n_rows else _sample_size(X, y, weights)
+        shares = weights / weights.sum()
+        means, spreads = column_moments(X, shares, self.workers)
         factors = 1 / np.where(spreads > 0, spreads, np.inf)
-        centre = y[0] + counts @ (y - y[0]) / n
+        centre = y[0] + shares @ (y - y[0])
         unit = np.abs(y - centre).max() or 1.0
         y = (y - centre) / unit
 
@@ -120,13 +131,13 @@ class SplineRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
         design = self._design(X, means, curves)
         to_raw = block_diag(np.diag(factors), *(curve.shapes for curve in curves))
         with threads.serial_blas:
-            raw = design.gram(counts / n)
+            raw = design.gram(shares)
             offsets = raw[0, 1:] @ to_raw
             gram = to_raw.T @ raw[1:, 1:] @ to_raw - np.outer(offsets, offsets)
-            moments = design.transposed_product(counts / n * y)[1:] @ to_raw
+            moments = design.transposed_product(shares * y)[1:] @ to_raw
             sizes = [p, *(len(curve.stiffness) for curve in curves)]
             coef, lams, edfs = _restricted_fit(
-                *(gram, moments, float(counts @ y**2 / n), n),
+                *(gram, moments, float(shares @ y**2), n),
                 stiffness=np.concatenate([np.ones(p), *(curve.stiffness for curve in curves)]),
                 groups=np.repeat(np.arange(len(sizes)), sizes),
                 lam=None if self.lam is None else self.lam / n,
@@ -143,7 +154,8 @@ class SplineRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
         self.edf_ = dict(zip(self.splines_, edfs[1:].tolist(), strict=True))
         return self
 
-    def _curves(self, X: Matrix) -> list[_Curve]:
+    def _curves(self, X: Matrix) -> tuple[list[_Curve], int]:
+        """Also the most distinct values that any of them has."""
         p = X.shape[1]
         _require_size(p)
         found = {j: np.unique(x) for j, x in enumerate(_columns(X, range(p)))}
@@ -151,7 +163,8 @@ class SplineRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
         usual = np.clip(100 // max(len(found), 1), 8, 100)
         n_knots = checks.count("n_knots", usual if self.n_knots is None else self.n_knots, 0)
         _require_size(p + sum(min(n_knots + 4, len(values)) - 2 for values in found.values()))
-        return [_Curve.over(j, distinct, n_knots) for j, distinct in found.items()]
+        curves = [_Curve.over(j, distinct, n_knots) for j, distinct in found.items()]
+        return curves, max(map(len, found.values()), default=0)
 
     def _design(self, X: Matrix, means: Floats, curves: list[_Curve]) -> Design:
         """The intercept, X, and the B-splines."""
@@ -201,6 +214,7 @@ def _restricted_fit(
     that of its coefficients. A given `lam` holds for all groups but the first.
     """
     n_groups = groups[-1] + 1
+    caution = 1 - 1 / max(n_groups - 1, 1)
     free = np.arange(n_groups) < (n_groups if lam is None else 1)
     lams = np.clip(np.where(free, 1 / n, lam or 0), _LEAST, _MOST)
     for _ in range(5000):
@@ -216,8 +230,8 @@ def _restricted_fit(
         edfs = np.maximum(np.bincount(groups, 1 - shrunk), 0)
         penalties = np.bincount(groups, ridge * coef**2)
         # REML divides by n - 1, and with many curves and few rows then ends by interpolating. This
-        # divisor is the same to first order, but keeps the variance away from zero.
-        variance = max(squares - coef @ moments, 1e-14) / max(n - 1 - edfs.sum(), 1e-3)
+        # divisor is the same for one curve or many rows, but keeps the variance away from 0.
+        variance = max(squares - coef @ moments, 1e-14) / max(n - 1 - caution * edfs.sum(), 1e-3)
         # Twice the slope of the restricted log-likelihood in each log lam, at that variance.
         slopes = edfs - penalties / variance
         moving = free & np.where(slopes > 0, lams < _MOST, lams > _LEAST)
