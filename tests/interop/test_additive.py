@@ -47,7 +47,7 @@ def test_each_feature_gets_its_own_smoothness(rng):
     assert model.edf_[0] > model.edf_[1] > 3 > max(model.edf_[2], model.edf_[3])
 
 
-@pytest.mark.parametrize("x", [np.linspace(0, 1, 20), np.tile(np.arange(5.0) / 4, 8)])
+@pytest.mark.parametrize("x", [np.linspace(0, 1, 20), np.tile(np.arange(8) / 7, 5)])
 def test_noise_free_data_are_followed(x):
     y = np.sin(4 * x)
     assert_allclose(SplineRegressor().fit(x[:, None], y).predict(x[:, None]), y, atol=1e-3)

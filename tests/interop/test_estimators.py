@@ -113,13 +113,13 @@ def test_other_links(rng, link, theirs):
     assert_array_equal(model.predict(X), expected > 0.5)
 
 
-@pytest.mark.parametrize("columns", [3, 600])
+@pytest.mark.parametrize("columns", [3, 501])
 @pytest.mark.parametrize(("family", "power"), [("gaussian", 0), ("poisson", 1), ("gamma", 2)])
 def test_the_regressor_is_a_tweedie_regressor(rng, family, power, columns):
     X, y, w = rng.normal(size=(80, columns)), rng.gamma(2, size=80), rng.uniform(1, 3, 80)
     ours = GLMRegressor(family, penalty=8, standardize=False).fit(X, y, w)
     theirs = linear_model.TweedieRegressor(
-        power=power, alpha=8 / w.sum(), solver="newton-cholesky", tol=1e-12
+        power=power, alpha=8 / w.sum(), solver="newton-cholesky", tol=1e-10
     ).fit(X, y, w)
     assert_allclose(ours.coef_, theirs.coef_, atol=1e-7)
     assert_allclose(ours.score(X, y, w), theirs.score(X, y, w), rtol=1e-7)
@@ -174,10 +174,11 @@ def test_units_and_containers_do_not_matter(rng, kind):
 def test_text_columns_are_factors(rng, kind, frame):
     x, codes = rng.normal(size=150), rng.integers(3, size=150)
     y, X = response(kind, rng, x + codes - 1), np.c_[np.eye(3)[codes], x]
-    model = kind().fit(frame({"town": np.array(list("abc"))[codes], "x": x}), y)
+    w = rng.uniform(1, 2, 150)  # so that the median is unique
+    model = kind().fit(frame({"town": np.array(list("abc"))[codes], "x": x}), y, w)
     assert model.coef_names_ == ["town[a]", "town[b]", "town[c]", "x"]
     found = output(model, frame({"town": ["c", "new"], "x": [0.5, 1]}))
-    assert_allclose(found, output(kind().fit(X, y), [[0, 0, 1, 0.5], [0, 0, 0, 1]]), atol=1e-6)
+    assert_allclose(found, output(kind().fit(X, y, w), [[0, 0, 1, 0.5], [0, 0, 0, 1]]), atol=1e-6)
     with pytest.raises(ValueError, match="'town' is missing in row 1"):
         model.predict(frame({"town": ["c", None], "x": [0.5, 1]}))
     with pytest.raises(ValueError, match="text or categories"):
@@ -232,3 +233,35 @@ def test_missing_extras_are_named():
             es.plot(es.ecdf([1]))
     """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_all_but_separated_classes_reach_their_optimum():
+    X, y = datasets.load_wine(return_X_y=True)
+    model = GLMClassifier(penalty=1e-9).fit(X, y)
+    residuals = -model.predict_proba(X) * (np.arange(3) != y[:, None])
+    residuals[np.arange(len(y)), y] = -residuals.sum(axis=1)
+    assert_allclose(residuals.T @ (X - X.mean(0)), 1e-9 * model.coef_ * X.var(0), rtol=1e-4)
+
+
+def test_wide_least_squares_ignores_the_level_of_y(rng):
+    X, y = rng.normal(size=(50, 700)), rng.integers(9, size=50)
+    expected = make_pipeline(StandardScaler(), linear_model.LinearRegression()).fit(X, y)
+    new = rng.normal(size=(5, 700))
+    found = GLMRegressor().fit(X, y + 1e8).predict(new) - 1e8
+    assert_allclose(found, expected.predict(new), atol=1e-5)
+
+
+def test_single_precision_rounding_is_no_signal(rng):
+    a, b, noise = rng.normal(size=(3, 500))
+    coef = GLMRegressor().fit(np.c_[a, b, a + b].astype(np.float32), a + noise).coef_
+    assert np.abs(coef).max() < 1
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_a_time_stamp_beside_a_factor(rng, kind):
+    X = pd.DataFrame({"t": rng.integers(-99, 99, 200), "g": rng.choice(list("ab"), 200)})
+    y, later = response(kind, rng, X.t / 50), X.assign(t=X.t + 10**10)
+    w = rng.uniform(1, 2, 200)
+    assert_allclose(
+        output(kind().fit(later, y, w), later), output(kind().fit(X, y, w), X), atol=1e-6
+    )

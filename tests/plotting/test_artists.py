@@ -139,7 +139,7 @@ def test_far_outliers_are_counted_and_do_not_flatten_a_histogram(ax, rng):
     x = rng.normal(size=1000)
     es.plot(es.gaussian_mixture(x, 1), ax, data=np.r_[x, 1e9, np.nan])
     assert ax.get_xlim()[1] < 10
-    assert texts(ax.texts) == ["not shown: 1 not finite; 1 higher, to 1e+09"]
+    assert "not shown:\n1 not finite\n1 higher, to 1e+09" in texts(ax.get_legend().get_texts())
 
 
 def test_importance_weights_shape_the_histogram(ax):

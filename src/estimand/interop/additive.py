@@ -12,7 +12,7 @@ from sklearn.base import RegressorMixin
 from estimand._core import checks, threads
 from estimand._core.errors import ConvergenceError
 from estimand._core.typing import Data, Floats, Indices
-from estimand.interop.inputs import Estimator, Matrix, column_moments
+from estimand.interop.inputs import Estimator, Matrix, centres_of, column_moments, less
 from estimand.regression.design import Design, Indexed
 from estimand.smoothing import BSplineBasis
 
@@ -72,8 +72,8 @@ def _sample_size(X: Matrix, y: Floats, weights: Floats) -> float:
 class SplineRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
     """An additive model: the sum of a penalised cubic spline of each feature.
 
-    Restricted likelihood (REML) chooses how smooth each curve is, and a ridge penalty that their
-    straight parts share, so collinear features and more features than rows do no harm. Units do not
+    Restricted likelihood (REML) chooses how smooth each curve is, and how far its straight part
+    shrinks, so collinear features and more features than rows do no harm. Units do not
     matter. Curves continue as straight lines beyond the data. A feature with two values, and so
     each level of a factor, enters linearly. There are no interactions.
 
@@ -116,7 +116,7 @@ class SplineRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
         if self.lam is not None and checks.number("lam", self.lam) < 0:
             raise ValueError(f"lam must be at least 0, not {self.lam}")
         X, y, weights = self._training_data(X, y, sample_weight)
-        y, (n_rows, p) = checks.floats("y", y), X.shape
+        X, y, (n_rows, p) = X.astype(np.float64, copy=False), checks.floats("y", y), X.shape
         weights = np.ones(n_rows) if weights is None else weights
         curves, distinct = self._curves(X)
         n = n_rows if distinct == n_rows else _sample_size(X, y, weights)
@@ -128,30 +128,35 @@ class SplineRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
         y = (y - centre) / unit
 
         # Sums over the raw columns, then over centred components.
-        design = self._design(X, means, curves)
+        origins = centres_of(X, means)
+        design = self._design(X, origins, curves)
         to_raw = block_diag(np.diag(factors), *(curve.shapes for curve in curves))
         with threads.serial_blas:
             raw = design.gram(shares)
             offsets = raw[0, 1:] @ to_raw
             gram = to_raw.T @ raw[1:, 1:] @ to_raw - np.outer(offsets, offsets)
             moments = design.transposed_product(shares * y)[1:] @ to_raw
-            sizes = [p, *(len(curve.stiffness) for curve in curves)]
+            # Group 0 has the indicators; then come the curves' straight parts, then the rest.
+            k, straight = len(curves), np.zeros(p, dtype=np.intp)
+            straight[[curve.feature for curve in curves]] = np.arange(1, k + 1)
+            curved = np.arange(k + 1, 2 * k + 1).repeat([len(c.stiffness) for c in curves] or 0)
             coef, lams, edfs = _restricted_fit(
                 *(gram, moments, float(shares @ y**2), n),
                 stiffness=np.concatenate([np.ones(p), *(curve.stiffness for curve in curves)]),
-                groups=np.repeat(np.arange(len(sizes)), sizes),
+                groups=np.r_[straight, curved],
+                n_curves=k,
                 lam=None if self.lam is None else self.lam / n,
             )
         coef *= unit
         ends = np.cumsum([p, *(curve.basis.size for curve in curves)])
         self.coef_, *parts = np.split(to_raw @ coef, ends[:-1])
-        self.intercept_ = float(centre - offsets @ coef - design.centre[1 : p + 1] @ self.coef_)
+        self.intercept_ = float(centre - offsets @ coef - origins @ self.coef_)
         self.splines_ = {
             curve.feature: BSpline(curve.basis.knot_vector, part, curve.basis.degree)
             for curve, part in zip(curves, parts, strict=True)
         }
-        self.lam_ = dict(zip(self.splines_, (lams[1:] * n).tolist(), strict=True))
-        self.edf_ = dict(zip(self.splines_, edfs[1:].tolist(), strict=True))
+        self.lam_ = dict(zip(self.splines_, (lams[k + 1 :] * n).tolist(), strict=True))
+        self.edf_ = dict(zip(self.splines_, edfs[k + 1 :].tolist(), strict=True))
         return self
 
     def _curves(self, X: Matrix) -> tuple[list[_Curve], int]:
@@ -166,21 +171,21 @@ class SplineRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
         curves = [_Curve.over(j, distinct, n_knots) for j, distinct in found.items()]
         return curves, max(map(len, found.values()), default=0)
 
-    def _design(self, X: Matrix, means: Floats, curves: list[_Curve]) -> Design:
+    def _design(self, X: Matrix, origins: Floats, curves: list[_Curve]) -> Design:
         """The intercept, X, and the B-splines."""
         n, p = X.shape
         columns = _columns(X, [curve.feature for curve in curves])
         parts = [curve.basis.sparse(x) for curve, x in zip(curves, columns, strict=True)]
         blocks = [X[None]] if isinstance(X, np.ndarray) else []
-        parts = parts if blocks else [X, *parts]
+        parts = parts if blocks else [less(X, origins), *parts]
         indexed = Indexed.from_sparse(scipy.sparse.hstack(parts, format="csr")) if parts else None
         design = Design(n, True, blocks, indexed, self.workers)
-        design.centre[1 : p + 1] = means if blocks else 0
+        design.centre[1 : p + 1] = origins if blocks else 0
         return design
 
     def predict(self, X: Data) -> Floats:
         """The sum of the curves at each row."""
-        X = self._new_rows(X)
+        X = self._new_rows(X).astype(np.float64, copy=False)
         total: Floats = X @ self.coef_ + self.intercept_
         for spline, x in zip(self.splines_.values(), _columns(X, self.splines_), strict=True):
             knots = spline.t[spline.k : -spline.k]
@@ -206,16 +211,16 @@ def _restricted_fit(
     *,
     stiffness: Floats,
     groups: Indices,
+    n_curves: int,
     lam: float | None,
 ) -> tuple[Floats, Floats, Floats]:
     """Coefficients, and each group's lam and edf, from centred mean products.
 
     The iteration is Fellner and Schall's: a group's lam is the ratio of the noise's variance to
-    that of its coefficients. A given `lam` holds for all groups but the first.
+    that of its coefficients. A given `lam` holds for the last `n_curves` groups.
     """
-    n_groups = groups[-1] + 1
-    caution = 1 - 1 / max(n_groups - 1, 1)
-    free = np.arange(n_groups) < (n_groups if lam is None else 1)
+    n_groups, caution = 2 * n_curves + 1, 1 - 1 / max(n_curves, 1)
+    free = np.arange(n_groups) < (n_groups if lam is None else n_curves + 1)
     lams = np.clip(np.where(free, 1 / n, lam or 0), _LEAST, _MOST)
     for _ in range(5000):
         ridge = lams[groups] * stiffness

@@ -13,7 +13,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 from estimand._core import threads
 from estimand._core.typing import Floats, Indices
 from estimand.families import Family, Link
-from estimand.interop.inputs import Matrix, column_moments
+from estimand.interop.inputs import Matrix, centres_of, column_moments, less
 from estimand.regression.design import Design
 
 # Up to this many dense columns, their Gram matrices pay for themselves as preconditioners.
@@ -42,16 +42,22 @@ def multinomial(codes: Indices, weights: Floats) -> Likelihood:
         totals = shares.sum(axis=0)
         shares /= totals
         means = weights * shares
-        score = -means
-        score.reshape(-1)[observed] += weights
+        score, curvature = -means, means * (1 - shares)
+        # Where classes are all but separated, one minus the observed share must keep its digits.
+        score.put(observed, 0)
+        missed = -score.sum(axis=0)
+        score.put(observed, missed)
+        curvature.put(observed, shares.take(observed) * missed)
+        small = -np.log1p(-np.minimum(missed / weights, 0.5))
+        losses = np.where(small < 0.5, small, np.log(totals) - shifted.take(observed))
 
         def times(change: Floats) -> Floats:
+            change -= change.take(observed)
             change -= np.einsum("kn,kn->n", shares, change)
             change *= means
             return change
 
-        loss = weights @ (np.log(totals) - shifted.take(observed))
-        return Terms(float(loss), score, means * (1 - shares), times)
+        return Terms(float(weights @ losses), score, curvature, times)
 
     return terms
 
@@ -67,13 +73,13 @@ def generalized(family: Family, link: Link, y: Floats, weights: Floats) -> Likel
 
 
 class _Columns:
-    """A column of ones if there is an intercept, then X standardised; sparse X is not centred."""
+    """A column of ones if there is an intercept, then X standardised."""
 
     def __init__(self, X: Matrix, weights: Floats, intercept: bool, workers: int | None) -> None:
         means, spreads = column_moments(X, weights, workers)
         dense, (n, p) = isinstance(X, np.ndarray), X.shape
         self.intercept, self.workers = intercept, workers
-        self.centres = means * (intercept and dense)
+        self.centres = centres_of(X, means) * intercept
         units = np.hypot(means - self.centres, spreads)
         # A constant column has nothing to add to an intercept.
         self.factors = 1 / np.where((spreads if intercept else units) > 0, units, np.inf)
@@ -83,10 +89,11 @@ class _Columns:
             np.subtract(X, self.centres, out=self.matrix[:, intercept:])
             self.matrix[:, intercept:] *= self.factors
         else:
-            parts = [scipy.sparse.csr_array(np.ones((n, int(intercept)))), X * self.factors]
+            parts = [scipy.sparse.csr_array(np.ones((n, int(intercept)))), less(X, self.centres)]
             self.matrix = scipy.sparse.hstack(parts, format="csr")
+            self.matrix.data *= np.r_[[1] * intercept, self.factors][self.matrix.indices]
         self.narrow = dense and p <= _NARROW
-        self.squares = None if self.narrow else self.matrix**2
+        self.squares: Any = None if self.narrow else self.matrix**2
 
     def times(self, coef: Floats) -> Floats:
         return np.ascontiguousarray(coef @ self.matrix.T)
@@ -126,15 +133,17 @@ def maximise(
     coef[:, 0] = start * intercept
     eta = columns.times(coef)
     terms, first = likelihood(eta), 0.0
+    residual = np.abs(terms.score).sum() / terms.curvature.sum()
+    rounding = 1e-14 * np.abs(eta).max() + 1e-12 * residual
     # Under separation each step moves eta by about 1, until its score drowns in rounding error.
     with threads.serial_blas:
         for _ in range(200 if ridge.any() else 25):
             gradient = terms.score @ columns.matrix - ridge * coef
             first = first or float(np.linalg.norm(gradient))
             accuracy = np.clip(np.sqrt(np.linalg.norm(gradient) / (first or 1)), 1e-3, 0.1)
-            step = _newton_step(columns, terms, ridge, gradient, accuracy)
+            step, solved = _newton_step(columns, terms, ridge, gradient, accuracy)
             change = columns.times(step)
-            if np.abs(change).max() <= 1e-6 * np.abs(eta).max() + 1e-12 * (len(start) > 1):
+            if solved and np.abs(change).max() <= 1e-6 * np.ptp(eta) + rounding:
                 return columns.raw(coef + step)
             value = terms.loss + (ridge * coef**2).sum() / 2
             for length in 0.5 ** np.arange(60):
@@ -150,7 +159,7 @@ def maximise(
 
 def _newton_step(
     columns: _Columns, terms: Terms, ridge: Floats, gradient: Floats, accuracy: float
-) -> Floats:
+) -> tuple[Floats, bool]:
     shape, inverse = gradient.shape, columns.preconditioner(terms.curvature, ridge)
 
     def identified(coef: Floats) -> Floats:
@@ -160,9 +169,9 @@ def _newton_step(
         def product(flat: Any) -> Any:
             return identified(function(flat.reshape(shape))).ravel()
 
-        return LinearOperator((gradient.size, gradient.size), product, dtype=np.float64)  # type: ignore[call-overload]
+        return LinearOperator((gradient.size, gradient.size), product, dtype=np.float64)
 
     information = operator(lambda v: terms.times(columns.times(v)) @ columns.matrix + ridge * v)
     right: Any = identified(gradient).ravel()
-    step = cg(information, right, rtol=accuracy, maxiter=2000, M=operator(inverse))[0]
-    return np.asarray(step).reshape(shape)
+    step, unsolved = cg(information, right, rtol=accuracy, maxiter=500, M=operator(inverse))
+    return np.asarray(step).reshape(shape), not unsolved

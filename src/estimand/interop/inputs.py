@@ -13,10 +13,10 @@ from estimand._core import checks, threads
 from estimand._core.typing import Array, Data, Floats
 from estimand.regression.factors import factorize, recode
 
-# A float64 array or CSR array.
+# An array or a float64 CSR array. Single precision stays, since it tells which columns are aliased.
 Matrix = Any
 
-_FORMAT = {"accept_sparse": "csr", "dtype": np.float64}
+_FORMAT = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 
 
 class Estimator(BaseEstimator):  # type: ignore[misc]
@@ -104,7 +104,7 @@ def _factors(X: Data) -> dict[int, tuple[Array, list[Any]]]:
 def _canonical(X: Matrix) -> Matrix:
     if isinstance(X, np.ndarray):
         return X
-    X = scipy.sparse.csr_array(X)
+    X = scipy.sparse.csr_array(X, dtype=np.float64)
     if not X.has_canonical_format:
         X = X.copy()
         X.sum_duplicates()
@@ -119,7 +119,7 @@ def column_moments(X: Matrix, weights: Floats | None, workers: int | None) -> tu
         spread = np.sqrt(np.maximum(variances, 0))
         return means, np.where(spread > 1e-10 * np.abs(means), spread, 0)
     shares = np.full(n, 1 / n) if weights is None else weights / weights.sum()
-    origin = X[np.argmax(shares)]
+    origin = X[np.argmax(shares)].astype(np.float64)
 
     def sums(rows: slice) -> Floats:
         block = X[rows] - origin
@@ -128,6 +128,18 @@ def column_moments(X: Matrix, weights: Floats | None, workers: int | None) -> tu
     with threads.serial_blas:
         first, second = sum(threads.run(sums, threads.split(n, 2**17 // p), workers))  # type: ignore[misc]
     return origin + first, np.sqrt(np.maximum(second - first**2, 0))
+
+
+def centres_of(X: Matrix, means: Floats) -> Floats:
+    """What to take from each column. One with a zero in it cannot lie far from zero."""
+    if isinstance(X, np.ndarray):
+        return means
+    return np.where(np.bincount(X.indices, minlength=X.shape[1]) == X.shape[0], means, 0)
+
+
+def less(X: Matrix, centres: Floats) -> Matrix:
+    """A sparse matrix less its `centres_of`."""
+    return scipy.sparse.csr_array((X.data - centres[X.indices], X.indices, X.indptr), X.shape)
 
 
 def column_units(X: Matrix, weights: Floats | None, centred: bool, workers: int | None) -> Floats:

@@ -187,7 +187,7 @@ class GLMClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         classes = np.unique(y)
         # The distinct labels tell their type as well as all do, in a fraction of the time.
         check_classification_targets(classes.repeat(2) if 2 * len(classes) < len(y) else y)
-        codes = np.searchsorted(classes, y) if len(classes) > 2 else (y == classes[-1]).astype(int)
+        codes = np.asarray(classes.searchsorted(y) if len(classes) > 2 else y == classes[-1], int)
         if len(classes) < 2:
             raise ValueError(f"y must have at least 2 classes, but has one class, {classes[0]}")
         if len(classes) > 2 and link.name != "logit":
@@ -195,22 +195,22 @@ class GLMClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
                 f"Only binary classification is supported. The {link.name} link has no form for "
                 f"{len(classes)} classes; use link='logit', or wrap it in OneVsRestClassifier"
             )
+        problem = Problem(X, weights, bool(self.fit_intercept), self.standardize, self.workers)
         if self.class_weight is not None:
-            weights = np.ones(len(y)) if weights is None else weights
-            weights = weights * self._class_weights(classes, y, np.bincount(codes, weights))[codes]
+            factors = self._class_weights(classes, y, np.bincount(codes, weights))
+            problem = problem._replace(emphasis=factors[codes])
 
         def method(problem: Problem, penalty: float) -> Linear | None:
             if len(classes) > 2:
                 return problem.multinomial(codes, penalty)
             return problem.glm(codes.astype(float), Binomial(), link, penalty)
 
-        problem = Problem(X, weights, bool(self.fit_intercept), self.standardize, self.workers)
         found, self.penalty_ = _finite_fit(method, problem, self.penalty)
         self.classes_, self.link_ = classes, link
         self.intercept_, self.coef_ = found.intercepts, found.slopes
         return self
 
-    def _class_weights(self, classes: Array, y: Array, totals: Floats) -> Floats:
+    def _class_weights(self, classes: Array, y: Array, totals: Array) -> Floats:
         if isinstance(self.class_weight, str):
             checks.option("class_weight", self.class_weight, ("balanced",))
             return np.asarray(totals.mean() / totals)

@@ -20,8 +20,8 @@ from estimand.regression.quantile import least_check_loss
 from estimand.regression.rescue import conditioned
 from estimand.regression.solving import solve
 
-# The most columns for which a Gram matrix is formed: with a penalty, and without one, where
-# iterations can be slow.
+# The most columns for which a Gram matrix is formed: with a penalty or more columns than rows, and
+# otherwise, where iterations can be slow.
 _WIDEST_PENALISED, _WIDEST = 500, 5000
 
 
@@ -42,6 +42,8 @@ class Problem(NamedTuple):
     intercept: bool
     standardize: bool
     workers: int | None
+    # Multipliers of the weights that play no part in the columns' units.
+    emphasis: Floats | None = None
 
     def _units(self) -> Floats:
         if not self.standardize:
@@ -49,13 +51,14 @@ class Problem(NamedTuple):
         return column_units(self.X, self.weights, self.intercept, self.workers)
 
     def _row_weights(self) -> Floats:
-        return np.ones(self.X.shape[0]) if self.weights is None else self.weights
+        weights = np.ones(self.X.shape[0]) if self.weights is None else self.weights
+        return weights if self.emphasis is None else weights * self.emphasis
 
     def _model(self, y: Floats, family: Family, link: Link, penalty: float) -> Model:
         data = prepare(
             self.X,
             y,
-            weights=self.weights,
+            weights=self.weights if self.emphasis is None else self._row_weights(),
             intercept=self.intercept,
             family=family,
             nan_policy="raise",
@@ -88,7 +91,8 @@ class Problem(NamedTuple):
 
     def glm(self, y: Floats, family: Family, link: Link, penalty: float) -> Linear | None:
         unknown_theta = isinstance(family, NegativeBinomial) and family.theta is None
-        if self.X.shape[1] > (_WIDEST_PENALISED if penalty else _WIDEST) and not unknown_theta:
+        n, p = self.X.shape
+        if p > (_WIDEST_PENALISED if penalty or p > n else _WIDEST) and not unknown_theta:
             family.check_response(y := checks.contiguous(y))
             weights = self._row_weights()
             if not np.isfinite(start := link(np.average(y, weights=weights))):

@@ -38,8 +38,8 @@ def curve_panel(
         if pair is not None:
             marks.points(ax, *pair)
         marks.curve(ax, grid, *evaluate(grid), label=label)
-        names = ("x", "y") if data is None else map(marks.name_of, data, "xy")
-        marks.finish(ax, *names, title=title)
+        x, y = (None, None) if data is None else data
+        marks.finish(ax, marks.name_of(x, "x"), marks.name_of(y, "y"), title)
 
     return Panel("curve", draw)
 

@@ -22,7 +22,7 @@ _MOST = 12
 def _bootstrap(
     result: BootstrapResult, select: Any = None, confidence_level: float | None = None
 ) -> list[Panel]:
-    names = list(result.summary().rows)
+    names = [f"statistic[{row}]" if row.isdigit() else row for row in result.summary().rows]
     ends = result.interval(confidence_level) if confidence_level else result.confidence_interval
     method = "BCa" if result.method.lower() == "bca" else result.method
     label = f"{marks.percent(confidence_level or result.confidence_level)} {method} interval"

@@ -82,7 +82,7 @@ def _reach(is_changing: Callable[[float], bool], start: float, side: int) -> flo
             break
         near, far = far, 2 * far
     for _ in range(100):
-        if abs(far - near) < 0.02 * abs(far):
+        if abs(far - near) < 0.02 * min(abs(far), abs(start + near) + 0.02 * abs(far)):
             break
         middle = (near + far) / 2
         near, far = (middle, far) if is_changing(start + middle) else (near, middle)
@@ -105,7 +105,10 @@ def _power(test: Any, at: Floats | None = None, label: str | None = None) -> lis
         if x is None:
             low, high = _reach(is_changing, null[0], -1), _reach(is_changing, null[-1], 1)
             count = 41 if isinstance(test, LocallyBestTest) else 201
-            x = np.union1d(np.linspace(low, high, count), null)
+            by_ratio = low > 0 and high > 20 * null[-1]
+            x = np.geomspace(low, high, count) if by_ratio else np.linspace(low, high, count)
+            x = np.union1d(x, null)
+            ax.set_xscale("log" if by_ratio else ax.get_xscale())
         marks.curve(ax, x, np.array([test.power(theta) for theta in x.tolist()]), label=label)
         marks.zero_line(ax.axhline, test.alpha)
         ax.set_ylim(0, 1.03)

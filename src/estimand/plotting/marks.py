@@ -11,7 +11,7 @@ from estimand.plotting import thinning
 from estimand.plotting.panels import Axes
 
 DATA_COLOUR, MARK_COLOUR = "0.75", "C3"
-MOST_NAMES = 40
+MOST_NAMES = 30
 
 
 def plain(text: object) -> str:
@@ -42,7 +42,7 @@ def entry(label: object) -> str | None:
     return None if label is None else plain(label)
 
 
-def zero_line(line: Any, value: float = 0) -> None:
+def zero_line(line: Any, value: Data = 0) -> None:
     line(value, color="0.4", linewidth=0.8, linestyle="--", zorder=1.5)
 
 
@@ -51,7 +51,7 @@ def whole_ticks(axis: Any) -> None:
 
 
 def points(ax: Axes, x: Floats, y: Floats, colour: str = "0.45") -> None:
-    """A scatter plot. Of many points each mark stands for its neighbours, and is darker for more."""
+    """A scatter plot. Of many points a mark stands for its neighbours, and is darker for more."""
     finite = np.isfinite(x) & np.isfinite(y)
     x, y = (x, y) if finite.all() else (x[finite], y[finite])
     if len(x) <= thinning.FEW:
@@ -112,13 +112,9 @@ def histogram(ax: Axes, values: Data, weights: Floats | None = None, **style: An
             if above := len(values) - starts[-1]:
                 notes.append(f"{above:,} higher, to {values[-1]:.3g}")
     if notes:
-        note(ax, "not shown: " + "; ".join(notes))
+        # As an entry of the legend it keeps clear of all else.
+        ax.scatter([], [], marker="none", label="\n".join(["not shown:", *notes]))
     return heights
-
-
-def note(ax: Axes, text: str) -> None:
-    ax.margins(y=0.12)
-    ax.text(0.01, 0.99, text, transform=ax.transAxes, va="top", size="x-small", color="0.3")
 
 
 def interval_span(ax: Axes, low: float, high: float, label: str) -> None:
@@ -167,7 +163,7 @@ def intervals(
     ax.set_ylim(rows[-1] + 0.6, -0.6)
 
 
-def ellipse(ax: Axes, centre: Floats, cov: Floats, threshold: float, label: object = None) -> None:
+def ellipse(ax: Axes, centre: Floats, cov: Floats, threshold: Data, label: object = None) -> None:
     """The points at this squared Mahalanobis distance."""
     scale = np.sqrt(np.diag(cov))
     first = np.linspace(0, 2 * np.pi, 200)

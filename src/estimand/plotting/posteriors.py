@@ -37,6 +37,9 @@ def _scalar(
         y = law.pdf(x)
         colour = marks.curve(ax, x, y, label=label).get_color()
         ax.fill_between(x, y, where=(low <= x) & (x <= high), color=colour, alpha=0.25, linewidth=0)
+        # A pole at an end of the range would flatten all the rest.
+        if at is None and y.max() > 2 * (top := 1.5 * law.pdf(law.quantile(_LEVELS[4:-4])).max()):
+            ax.set_ylim(0, top)
         title = f"Posterior, {marks.percent(confidence_level)} equal-tailed interval"
         marks.finish(ax, "parameter", "density", title)
 
@@ -72,7 +75,7 @@ def _grid(law: GridPosterior, select: Any = None, label: str | None = None) -> l
 
     def draw(j: int, ax: Axes) -> None:
         x, places = np.unique(law.points.reshape(len(law.points), -1)[:, j], return_inverse=True)
-        y = np.bincount(places, law.weights)
+        y: Any = np.bincount(places, law.weights)
         kept = thinning.trace(y)
         line = marks.curve(ax, x[kept], y[kept], label=label)
         if len(x) <= 100:

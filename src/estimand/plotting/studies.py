@@ -90,6 +90,7 @@ def _draw(
         )
     if not is_number(along):
         marks.name_ticks(ax.xaxis, levels[along])
+        ax.set_xlim(-0.5, len(levels[along]) - 0.5)
     elif 0 < 20 * min(levels[along]) <= max(levels[along]):
         ax.set_xscale("log")
         if len(levels[along]) <= 8:

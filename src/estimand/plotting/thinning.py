@@ -13,7 +13,7 @@ _LINE_CELLS, _CLOUD_CELLS = 2000, (220, 160)
 
 def _cells(values: Array, count: int) -> Indices:
     low, span = values.min(), values.max() - values.min()
-    return ((values - low) / (span or 1) * (count - 0.5)).astype(np.intp)
+    return np.asarray((values - low) / (span or 1) * (count - 0.5), dtype=np.intp)
 
 
 def monotone(x: Floats, y: Floats) -> Indices:
@@ -61,7 +61,7 @@ def bins(values: Floats, weights: Floats | None = None) -> Bins:
     shares = np.linspace(0, 1, len(values)) if weights is None else weights.cumsum() / weights.sum()
     tail, first, third, top = values[np.searchsorted(shares[:-1], [0.01, 0.25, 0.75, 0.99])]
     moves &= gaps > 1e-11 * (top - tail)
-    if (distinct := moves.sum() + 1) <= min(40, max(len(values) // 2, 1)):
+    if (distinct := moves.sum() + 1) <= min(40, max(len(values) // 2, min(len(values) - 1, 12), 1)):
         return Bins(values[np.r_[True, moves]], True)
     reach = top - tail or span
     low = values[0] if values[0] > tail - 1.5 * reach else tail - reach / 4
