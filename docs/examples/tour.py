@@ -39,6 +39,7 @@ trend = es.smoothing_spline(years, record, lam=1000)
 print(f"   chosen by GCV: {seasons}\n   trend alone:   {trend}")
 print(f"   the trend rose by {trend(2000) - trend(1960):.1f} ppm from 1960 to 2000")
 es.plot(seasons, spline_axes, label="lam by GCV")
+es.plot(trend, spline_axes, label="lam = 1000")
 spline_axes.set(xlim=(1990, 2002), ylim=(348, 378), xlabel="year", ylabel="CO2 (ppm)")
 
 print("\n4. Posteriors for seeing a doctor at all, among people in poor health\n")

@@ -102,6 +102,17 @@ GALLERY = {
         es.simulate(experiment, 60, grid={"n": [5, 20, 100], "law": ["normal", "skewed"]}, rng=1),
         truth=0,
     ),
+    "km_band": lambda: es.plot(es.kaplan_meier(time, event), kind="simultaneous"),
+    "scale": lambda: es.plot(es.lm(X, response), kind="scale"),
+    "criterion": lambda: es.plot(smooth.series_estimator(x, y), kind="criterion"),
+    "parts": lambda: es.plot(
+        es.estimation.risk(lambda s: (s + 2) / 20, successes, [0.1, 0.3, 0.5]), kind="parts"
+    ),
+    "ascent": lambda: es.plot(es.gaussian_mixture(lumps, 3, rng=1), kind="trace"),
+    "margin": lambda: es.plot(es.bayes.GaussianPosterior([0, 1], 2), kind="density"),
+    "gee": lambda: es.plot(
+        es.regression.gee(X, response, subject=np.arange(200) // 4, family="gaussian")
+    ),
     "plain_study": lambda: es.plot(es.simulate(lambda rng: rng.normal(size=3), 50, rng=1)),
 }
 
