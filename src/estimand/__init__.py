@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from estimand._core.config import show_config
+from estimand._core.config import get_include, show_config
 from estimand._core.errors import ConvergenceError, EstimandWarning
 from estimand._core.results import Interval, Table
 
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
         estimation,
         families,
         hypotests,
+        interop,
+        plotting,
         regression,
         resampling,
         sampling,
@@ -37,6 +39,7 @@ if TYPE_CHECKING:
         ttest_rel,
         wilcoxon,
     )
+    from estimand.plotting import plot
     from estimand.regression import glm, lm, nonlinear_least_squares, quantile_regression, ridge
     from estimand.resampling import bootstrap, jackknife, monte_carlo_test, permutation_test
     from estimand.sampling import accept_reject, ess, metropolis_hastings, rhat
@@ -61,9 +64,11 @@ __all__ = [
     "families",
     "finite_sample_interval",
     "gaussian_mixture",
+    "get_include",
     "glm",
     "glm_posterior",
     "hypotests",
+    "interop",
     "jackknife",
     "kaplan_meier",
     "kruskal",
@@ -76,6 +81,8 @@ __all__ = [
     "nonlinear_least_squares",
     "order_statistics",
     "permutation_test",
+    "plot",
+    "plotting",
     "quantile",
     "quantile_regression",
     "rankdata",
@@ -116,6 +123,8 @@ _SUBJECTS = {
         "ttest_rel",
         "wilcoxon",
     ],
+    "interop": [],
+    "plotting": ["plot"],
     "regression": ["glm", "lm", "nonlinear_least_squares", "quantile_regression", "ridge"],
     "resampling": ["bootstrap", "jackknife", "monte_carlo_test", "permutation_test"],
     "sampling": ["accept_reject", "ess", "metropolis_hastings", "rhat"],
