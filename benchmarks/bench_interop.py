@@ -1,4 +1,4 @@
-"""The scikit-learn estimators beside scikit-learn's own, by their predictions."""
+"""scikit-learn estimators."""
 
 import numpy as np
 import scipy.sparse
