@@ -14,6 +14,7 @@ autodoc_typehints = "none"
 autodoc_member_order = "bysource"
 napoleon_google_docstring = False
 napoleon_custom_sections = [("Attributes", "params_style")]
-napoleon_use_rtype = False
+# Types are prose, and their words would otherwise link to whatever has the same name.
+napoleon_use_param = napoleon_use_rtype = False
 # The packages export what their modules define.
 autosummary_ignore_module_all = False
