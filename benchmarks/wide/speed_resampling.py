@@ -27,8 +27,7 @@ def bootstrap(name, statistic, theirs, data=one_sample, method="percentile", axi
         ).standard_error
 
     peers = {"SciPy": partial(call, stats.bootstrap, theirs)}
-    if statistic is np.mean and data is one_sample and method == "percentile":
-        peers["rapidstats"] = by_rapidstats
+    peers |= fields.pop("peers", {})
     fields = {"sizes": MODERATE, "rtol": 0.6} | fields
     return Case(f"bootstrap, {name}", data, partial(call, es.bootstrap, statistic), peers, **fields)
 
@@ -96,7 +95,16 @@ def regression(draw, rng, n):
 
 
 CASES = [
-    bootstrap("mean", np.mean, np.mean, sizes=(*MODERATE, 10**7), limits={"SciPy": 10**5}),
+    # rapidstats overflows its stack on 9,999 resamples of a short sample.
+    bootstrap("mean of a short sample", np.mean, np.mean, sizes=(30,)),
+    bootstrap(
+        "mean",
+        np.mean,
+        np.mean,
+        peers={"rapidstats": by_rapidstats},
+        sizes=(1000, 10**5, 10**7),
+        limits={"SciPy": 10**5},
+    ),
     bootstrap("mean, BCa", np.mean, np.mean, method="bca", limits={"SciPy": 1000}),
     bootstrap("median", np.median, np.median, rtol=None),
     bootstrap("standard deviation", np.std, np.std, shapes=("ties", "sorted")),
