@@ -119,7 +119,14 @@ CASES = [
         ways=("float32", "Fortran order"),
     ),
     bootstrap("compiled callback", compiled_mean(), np.mean),
-    bootstrap("Python statistic", midhinge, midhinge, target=1, rtol=None),
+    bootstrap(
+        "Python statistic",
+        midhinge,
+        midhinge,
+        target=1,
+        rtol=None,
+        cause="two thirds of the time is in the statistic, for both",
+    ),
     Case(
         "bootstrap of a fit, pairs",
         regression,
@@ -148,6 +155,7 @@ CASES = [
         sizes=MODERATE,
         target=1,
         shapes=(),
+        cause="both spend most on `rvs`; ours also centres and scales each sample",
     ),
     Case(
         "jackknife, variance",
