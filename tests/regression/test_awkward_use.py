@@ -130,3 +130,49 @@ def test_a_separated_nonlinear_fit_is_refused(model, link):
 def test_a_posterior_pickles(frame):
     posterior = es.glm_posterior(frame[["x", "k"]], frame.b, family="binomial")
     assert pickle.loads(pickle.dumps(posterior))(np.ones(4)) == posterior(np.ones(4))
+
+
+@pytest.mark.parametrize("batch", [(), (2,)])
+@pytest.mark.parametrize("timed", [False, True])
+def test_gee_omits_rows_without_a_subject_or_time(rng, batch, timed):
+    x, y = rng.normal(size=60), rng.normal(size=(*batch, 60))
+    subject, time = np.arange(60) // 3 * 1.0, np.arange(60) % 3 * 1.0
+    subject[[5, 11]], time[20 if timed else 5] = np.nan, np.nan
+    kept = ~np.isnan(subject + time)
+    options = {"family": "gaussian", "correlation": "ar1"}
+    expected = es.regression.gee(
+        x[kept], y[..., kept], subject=subject[kept], time=time[kept], **options
+    )
+    options["time"] = time if timed else None
+    fit = es.regression.gee(x, y, subject=subject, nan_policy="omit", **options)
+    assert_allclose(fit.cov, expected.cov)
+    assert fit.n_subjects == 20
+    with pytest.raises(ValueError, match=r"subject\[5\] is nan"):
+        es.regression.gee(x, y, subject=subject, **options)
+
+
+@pytest.mark.parametrize("column", ["x", "y", "w"])
+def test_a_masked_column_of_a_formula_drops_its_rows(rng, column):
+    data = {name: rng.uniform(1, 2, 12) for name in "xyw"}
+    expected = es.lm(data["x"][1:], data["y"][1:], data["w"][1:])
+    data[column] = np.ma.masked_array(data[column], np.arange(12) == 0)
+    assert_allclose(es.lm("y ~ x", data=data, weights="w").coef, expected.coef)
+
+
+@pytest.mark.parametrize("formula", ["y ~ date * x", "y ~ date", "date ~ x"])
+def test_dates_in_a_formula_are_refused_by_name(rng, formula):
+    data = {"x": rng.random(9), "y": rng.random(9), "date": np.arange(9).astype("M8[D]")}
+    with pytest.raises(TypeError, match="'date' holds dates"):
+        es.lm(formula, data=data)
+
+
+def test_a_ridge_design_that_fails_leaves_the_others(rng):
+    X, y = rng.normal(size=(3, 12, 2)), rng.normal(size=12)
+    X[0, :, 1] = X[0, :, 0]
+    with pytest.warns(es.EstimandWarning, match=r"1 of 3 fits failed.*\[0\].*not identified"):
+        fits = es.ridge(X, y, 0)
+    assert fits.status.tolist() == ["failed", "converged", "converged"]
+    assert np.isnan(fits.coef[0]).all()
+    assert np.isnan(fits.predict(X[1])[0]).all()
+    assert_allclose(fits.predict(X[1])[1], es.lm(X[1], y).fitted)
+    assert_allclose(fits.se[1:], es.lm(X[1:], y).se)

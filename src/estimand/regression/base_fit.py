@@ -19,7 +19,7 @@ from estimand.regression import sandwich
 from estimand.regression.coefficients import Coefficients
 from estimand.regression.data import RegressionData
 from estimand.regression.encoding import Encoding
-from estimand.regression.estimate import Estimates, Status
+from estimand.regression.estimate import Status, WorkingEstimates
 from estimand.regression.irls import Model
 from estimand.regression.prediction import NewRows
 from estimand.regression.solving import Solution, announce, describe
@@ -46,7 +46,7 @@ class RegressionFit(Coefficients):
     batch_shape: tuple[int, ...]
     _encoding: Encoding
     _has_offset: bool
-    _estimates: Estimates
+    _estimates: WorkingEstimates
     # Figures by name, among them "count". Like every array field it has a row for each fit.
     _totals: Array
     _fitted: Floats | None
@@ -74,7 +74,7 @@ class RegressionFit(Coefficients):
             value = getattr(self, field.name)
             if isinstance(value, np.ndarray) and field.metadata.get("by_fit", True):
                 changes[field.name] = value[fit : fit + 1]
-            elif isinstance(value, Estimates | RegressionData):
+            elif isinstance(value, WorkingEstimates | RegressionData):
                 changes[field.name] = value.pick(fit)
         return replace(self, **changes)
 
@@ -298,7 +298,7 @@ class RegressionFit(Coefficients):
 
 def common_fields(
     model: Model, solution: Solution
-) -> tuple[Link, tuple[int, ...], Encoding, bool, Estimates, Array, Floats, RegressionData]:
+) -> tuple[Link, tuple[int, ...], Encoding, bool, WorkingEstimates, Array, Floats, RegressionData]:
     """The fields of a `RegressionFit`, after the warning or error that the solution deserves."""
     data, (estimates, fitted, totals) = model.data, solution
     if estimates.special:

@@ -9,13 +9,13 @@ from scipy.special import stdtr, stdtrit
 
 from estimand._core import checks
 from estimand._core.errors import warn
-from estimand._core.results import Interval, Table
+from estimand._core.results import Interval, Table, Tabular
 from estimand._core.typing import Data, Floats, Values
 from estimand.regression import hypotheses
 from estimand.regression.hypotheses import Contrast, Ellipsoid, LinearTest
 
 
-class Coefficients(ABC):
+class Coefficients(Tabular, ABC):
     """Named coefficients with an estimated covariance. A batch's axes come first in every array."""
 
     @property

@@ -9,8 +9,7 @@ import numpy as np
 from estimand._core import checks
 from estimand._core.typing import Data, Flags, Floats
 from estimand.families import Family, Gaussian, Identity, Link
-from estimand.regression.curve_solver import CurveSolver, Terms
-from estimand.regression.differences import Jacobian
+from estimand.regression.curve_solver import CurveSolver, Jacobian, Terms
 from estimand.regression.losses import Loss
 from estimand.regression.residual_fit import checksum
 

@@ -14,8 +14,8 @@ from scipy.optimize import least_squares, leastsq
 from estimand._core.algebra import gram_root
 from estimand._core.errors import ConvergenceError
 from estimand._core.typing import Floats
+from estimand.families import differences
 from estimand.regression._newton import Pass
-from estimand.regression.differences import Jacobian
 from estimand.regression.workspace import minimise
 
 # From the curve's values to each row's weighted deviance, score and positive information.
@@ -30,6 +30,40 @@ class CurveMinimum(NamedTuple):
     values: Floats
     jacobian: Floats
     deviance: float
+
+
+class Jacobian:
+    """A curve's numerical derivatives, good to about 11 digits. Steps are kept from call to call.
+
+    A step should change the curve by far more than rounding does, but bend it only a little.
+    """
+
+    def __init__(self, curve: Callable[[Floats], Floats], point: Floats) -> None:
+        self.curve = curve
+        self.steps = 2.0 ** np.floor(np.log2(np.where(point == 0, 1e-4, 3e-4 * np.abs(point))))
+
+    def __call__(self, point: Floats, values: Floats) -> Floats:
+        """One column for each parameter; `values` is the curve at `point`."""
+        size, tried = np.abs(values).max(), {}
+
+        def excess(shift: Floats) -> float:
+            ends = point + shift, point - shift
+            above, below = map(self.curve, ends)
+            change, bend = np.abs(above - below).max(), np.abs(above + below - 2 * values).max()
+            if not change < np.inf:
+                return np.nan
+            if bend > 1e-3 * change + 1e-13 * size:
+                return float(bend / (3e-4 * change)) if change else 1e3
+            if change < 1e-4 * size and bend < 3e-5 * change + 1e-14 * size:
+                return 1 / 16 if change else 1e-3
+            tried.update({ends[0].tobytes(): above, ends[1].tobytes(): below})
+            return 1
+
+        def curve(at: Floats) -> Floats:
+            return tried.pop(key) if (key := at.tobytes()) in tried else self.curve(at)
+
+        self.steps = differences.calibrate(excess, point, self.steps)
+        return differences.jacobian(curve, point, 2 * self.steps)
 
 
 class CurveSolver:

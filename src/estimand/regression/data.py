@@ -12,6 +12,7 @@ from estimand.regression.design import Design
 from estimand.regression.encoding import Encoding, Predictors
 
 _SINGLE = np.zeros((1, 5), dtype=np.intp)
+POLICIES = ("raise", "omit")
 VECTORS = ("y", "weights", "frequencies", "offset")
 
 
@@ -98,7 +99,7 @@ def prepare(
     too large to load stays where it is.
     """
     threads.check_workers(workers)
-    omit = checks.option("nan_policy", nan_policy, ("raise", "omit")) == "omit"
+    omit = checks.option("nan_policy", nan_policy, POLICIES) == "omit"
     given = dict(zip(VECTORS, (y, weights, frequencies, offset), strict=True))
     formula = kept = None
     if isinstance(X, str):

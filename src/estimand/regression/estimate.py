@@ -24,7 +24,7 @@ class Status(StrEnum):
 
 
 @dataclass(frozen=True, eq=False)
-class Estimate:
+class WorkingEstimate:
     """One fit's finite coefficients and inverse information, in its working basis."""
 
     basis: Basis
@@ -35,8 +35,8 @@ class Estimate:
     separation: Separation | None = None
     reason: str = ""  # for a failure
 
-    def failed(self, reason: str) -> "Estimate":
-        return Estimate(
+    def failed(self, reason: str) -> "WorkingEstimate":
+        return WorkingEstimate(
             self.basis, self.coef * np.nan, self.inverse * np.nan, Status.FAILED, reason=reason
         )
 
@@ -103,7 +103,7 @@ class Estimate:
 
 
 @dataclass(frozen=True, eq=False)
-class Estimates:
+class WorkingEstimates:
     """A batch. Most fits need only their centres; those that needed more are kept in `special`."""
 
     n_dense: int
@@ -111,18 +111,18 @@ class Estimates:
     centres: Floats
     coefs: Floats
     inverses: Floats
-    special: dict[int, Estimate] = field(default_factory=dict)
+    special: dict[int, WorkingEstimate] = field(default_factory=dict)
 
-    def __getitem__(self, fit: int) -> Estimate:
+    def __getitem__(self, fit: int) -> WorkingEstimate:
         if fit in self.special:
             return self.special[fit]
         basis = Basis(self.n_dense, self.centres[fit], np.empty((len(self.active), 0)), self.active)
-        return Estimate(basis, self.coefs[fit], self.inverses[fit])
+        return WorkingEstimate(basis, self.coefs[fit], self.inverses[fit])
 
-    def pick(self, fit: int) -> "Estimates":
+    def pick(self, fit: int) -> "WorkingEstimates":
         one = slice(fit, fit + 1)
         special = {0: self.special[fit]} if fit in self.special else {}
-        return Estimates(
+        return WorkingEstimates(
             self.n_dense,
             self.active,
             self.centres[one],
@@ -139,7 +139,7 @@ class Estimates:
         return coefs[:, columns]
 
     def combine(self, matrix: Floats) -> tuple[Floats, Floats]:
-        """`Estimate.combine` for each fit."""
+        """`WorkingEstimate.combine` for each fit."""
         rows = matrix - matrix[:, :1] * self.centres[:, None]
         values = (rows @ self.coefs[:, :, None])[:, :, 0]
         covariances = rows @ self.inverses @ rows.swapaxes(1, 2)

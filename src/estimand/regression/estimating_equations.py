@@ -8,14 +8,14 @@ import numpy as np
 
 from estimand._core import checks
 from estimand._core.errors import ConvergenceError, warn
-from estimand._core.labels import group_codes
+from estimand._core.labels import group_codes, label_codes
 from estimand._core.typing import Data, Floats, Indices, Values
 from estimand.families import Family, Link, as_family, as_link
 from estimand.regression import correlations, residual_fit
 from estimand.regression.base_fit import common_fields
 from estimand.regression.correlations import Correlation, Panel
-from estimand.regression.data import RegressionData, prepare
-from estimand.regression.estimate import Estimate, Status
+from estimand.regression.data import POLICIES, RegressionData, prepare
+from estimand.regression.estimate import Status, WorkingEstimate
 from estimand.regression.irls import Model
 from estimand.regression.rescue import Rescued, failure
 from estimand.regression.residual_fit import ResidualFit
@@ -169,7 +169,7 @@ def _fit(model: Model, panel: Panel, structure: Any, extras: list[Any]) -> Rescu
     influence = sums @ equations.bread
     n_subjects = np.count_nonzero(used.sizes)
     cov = influence.T @ influence if n_subjects > 1 else np.full_like(equations.bread, np.nan)
-    result = Estimate(space.basis, coef, cov, Status.CONVERGED, estimate.aliased)
+    result = WorkingEstimate(space.basis, coef, cov, Status.CONVERGED, estimate.aliased)
     model_cov = result.report(equations.dispersion * equations.bread, model.data.encoding.reported)
     extras[-1], totals["scale"] = (correlation.parameter, model_cov[1]), equations.dispersion
     return Rescued(result, equations.terms.mean, totals)
@@ -197,6 +197,29 @@ def _iterate(
             step = step / 2
         coef = coef + step
     raise ConvergenceError("the estimating equations were not solved; try a simpler correlation")
+
+
+def _without_unplaced(subject: Data, time: Data, nan_policy: str) -> tuple[Data, Data, Data]:
+    """Subject codes, times, and frequencies that are masked where either is missing.
+
+    Such a row gets a subject of its own, so that it disturbs no other.
+    """
+    if np.ndim(subject) == 0:
+        raise ValueError("subject must have a label for each row, or name a column of data=")
+    if not len(subject):
+        return subject, time, None
+    codes = label_codes("subject", subject, len(subject))
+    columns, masks = {"subject": np.where(codes < 0, np.nan, 0)}, [checks.mask_of(subject)]
+    if time is not None:
+        columns["time"] = checks.vector("time", checks.floats("time", time))
+        masks.append(checks.mask_of(time))
+    kept = checks.kept_rows(columns, masks, checks.option("nan_policy", nan_policy, POLICIES))
+    if kept is None:
+        return codes, time, None
+    if time is not None:
+        time = np.where(kept, columns["time"], columns["time"][kept.argmax()])
+    codes = np.where(kept, codes, codes.max() + np.cumsum(~kept))
+    return codes, time, np.ma.masked_array(np.ones(len(kept)), ~kept)
 
 
 def _panel(subject: Data, time: Data, data: RegressionData, spaced: bool) -> Panel:
@@ -286,20 +309,22 @@ def gee(
     (array([0.523 , 0.4552]), 0.585)
     """
     family = as_family(family)
+    subject, time = (
+        data[value] if isinstance(value, str) and data is not None else value
+        for value in (subject, time)
+    )
+    subject, time, frequencies = _without_unplaced(subject, time, nan_policy)
     given = prepare(
         X,
         y,
         frame=data,
         weights=weights,
+        frequencies=frequencies,
         offset=offset,
         intercept=intercept,
         family=family,
         nan_policy=nan_policy,
         workers=workers,
-    )
-    subject, time = (
-        data[value] if isinstance(value, str) and data is not None else value
-        for value in (subject, time)
     )
     name = "fixed"
     if isinstance(correlation, str):
@@ -318,7 +343,8 @@ def gee(
     shape = (panel.n_times,) * 2 if name in ("fixed", "unstructured") else ()
     blank = (np.full(shape, np.nan), np.full((size, size), np.nan))
     parameters, model_covs = (np.array([(extra or blank)[i] for extra in extras]) for i in (0, 1))
-    n_subjects = len(panel.sizes)
+    present = slice(None) if given.omitted is None else ~given.omitted.all(axis=0)
+    n_subjects = int(np.count_nonzero(np.bincount(panel.subjects[present])))
     fit = GEEFit(*common_fields(model, solution), family, n_subjects, name, parameters, model_covs)
     if n_subjects <= size:
         warn(f"with {n_subjects} subjects for {size} coefficients, the covariance is singular")

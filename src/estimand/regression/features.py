@@ -1,10 +1,11 @@
 """Columns made from predictors."""
 
-import itertools
+import math
 
 import numpy as np
 
 from estimand._core import checks
+from estimand._core.errors import warn
 from estimand._core.typing import Data, Floats
 
 
@@ -31,9 +32,17 @@ def polynomial_features(x: Data, degree: int, *, centre: Data = 0) -> Floats:
     """
     values = np.atleast_1d(checks.floats("x", x))
     values = (values[:, None] if values.ndim == 1 else values) - checks.floats("centre", centre)
-    products = [
-        values[..., list(factors)].prod(axis=-1)
-        for total in range(1, checks.count("degree", degree) + 1)
-        for factors in itertools.combinations_with_replacement(range(values.shape[-1]), total)
-    ]
-    return np.stack(products, axis=-1)
+    degree, width = checks.count("degree", degree), values.shape[-1]
+    if not np.isfinite(values).all():
+        warn("x or centre has missing or infinite values, and so have their products")
+    out = np.empty((math.comb(width + degree, degree) - 1, *values.shape[:-1]))
+    out[:width] = np.moveaxis(values, -1, 0)
+    # The products of the last degree whose first factor is j or later start at starts[j].
+    starts, stop = list(range(width)), width
+    with np.errstate(invalid="ignore"):
+        for _ in range(1, degree):
+            end = stop
+            for j, start in enumerate(starts):
+                starts[j], stop = stop, stop + end - start
+                np.multiply(out[start:end], out[j], out=out[starts[j] : stop])
+    return np.moveaxis(out, 0, -1)

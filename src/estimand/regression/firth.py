@@ -10,7 +10,7 @@ from estimand.families.base import RowTerms
 from estimand.families.links import central_difference
 from estimand.regression import boundary
 from estimand.regression._newton import Outcome, Pass
-from estimand.regression.estimate import Estimate, Status
+from estimand.regression.estimate import Status, WorkingEstimate
 from estimand.regression.irls import Model
 from estimand.regression.rescue import Rescued, conditioned, failure
 from estimand.regression.workspace import Workspace, minimise_along
@@ -90,5 +90,5 @@ def fit_firth(model: Model, order: Indices) -> Rescued:
     _, totals["magnitude"], _, information = space.objective(found.coef, Pass.EXPECTED)
     totals["deviance"], totals["iterations"] = objective.weights @ terms.deviance, found.iterations
     inverse = objective.inverse(information)[1]
-    estimate = Estimate(space.basis, found.coef, inverse, Status.CONVERGED, aliased or None)
+    estimate = WorkingEstimate(space.basis, found.coef, inverse, Status.CONVERGED, aliased or None)
     return Rescued(estimate, terms.mean, totals)

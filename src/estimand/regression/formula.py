@@ -12,17 +12,11 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from estimand._core import checks
-from estimand._core.typing import Data, Flags
+from estimand._core import checks, extras
+from estimand._core.typing import Data, Flags, Floats
 from estimand.regression.factors import factorize
 
-try:
-    import formulaic
-    import pandas as pd
-except ImportError as error:
-    raise ImportError(
-        'formulas need formulaic: pip install formulaic, or install the "formula" extra'
-    ) from error
+formulaic, pd = (extras.require(module, "formula") for module in ("formulaic", "pandas"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,11 +160,19 @@ def read(
         _mentioned(side, available) for side in ([*parsed.lhs, *parsed.rhs], parsed.rhs)
     )
     frame = _to_pandas(source, used, text)
+    for factor in (f.expr for term in (*parsed.lhs, *parsed.rhs) for f in term.factors):
+        if factor in used and frame[factor].dtype.kind in "mM":
+            raise TypeError(
+                f"column {factor!r} holds dates or times; convert it to a number, such as of days"
+            )
+    named = [name for name in vectors.values() if isinstance(name, str)]
     vectors = {
         name: _to_pandas(source, [values])[values].to_numpy() if isinstance(values, str) else values
         for name, values in vectors.items()
     }
-    frame, vectors, kept = _drop_missing(frame, vectors) if omit else (frame, vectors, None)
+    kept = _complete_rows(frame, vectors) if omit else _unmasked_rows(data, used + named)
+    if kept is not None:
+        frame, vectors = _take_rows(frame, vectors, kept)
     _require_complete(frame)
 
     context = _caller_context(text, available)
@@ -216,17 +218,28 @@ def _mentioned(terms: Any, names: list[str]) -> list[str]:
     return [name for name in names if re.search(rf"(?<![\w.]){re.escape(name)}(?![\w(])", text)]
 
 
-def _drop_missing(frame: Any, vectors: dict[str, Data]) -> tuple[Any, dict[str, Data], Flags]:
+def _columns(vectors: dict[str, Data]) -> dict[str, Floats]:
+    return {k: checks.vector(k, checks.floats(k, v)) for k, v in vectors.items() if np.ndim(v)}
+
+
+def _complete_rows(frame: Any, vectors: dict[str, Data]) -> Flags:
+    kept: Flags = frame.notna().all(axis=1).to_numpy(copy=True)
+    complete = checks.kept_rows({"data": kept, **_columns(vectors)}, [], "omit")
+    return kept if complete is None else kept & complete
+
+
+def _unmasked_rows(data: Data, names: list[str]) -> Flags | None:
+    masks = [checks.mask_of(data[name]) for name in names] if isinstance(data, dict) else []
+    return checks.kept_rows({"data": np.empty(0)}, masks, "raise")
+
+
+def _take_rows(frame: Any, vectors: dict[str, Data], kept: Flags) -> tuple[Any, dict[str, Data]]:
     """Before any transform, so that centring and splines learn from the rows that are fitted."""
-    kept = frame.notna().all(axis=1).to_numpy(copy=True)
-    arrays = {
-        name: checks.vector(name, checks.floats(name, values))
-        for name, values in vectors.items()
-        if np.ndim(values)
-    }
-    complete = checks.kept_rows({"data": kept, **arrays}, [], "omit")
-    kept &= True if complete is None else complete
-    frame = frame[kept].reset_index(drop=True)
+    frame, columns = frame[kept].reset_index(drop=True), _columns(vectors)
     for name in frame.select_dtypes("category"):
         frame[name] = frame[name].cat.remove_unused_categories()
-    return frame, vectors | {name: values[kept] for name, values in arrays.items()}, kept
+    checks.kept_rows({"data": kept, **columns}, [], "omit")
+    for name, values in columns.items():
+        mask = checks.mask_of(vectors[name])
+        columns[name] = (values if mask is None else np.ma.masked_array(values, mask))[kept]
+    return frame, vectors | columns

@@ -9,7 +9,7 @@ from estimand._core.errors import warn
 from estimand._core.typing import Data, Floats
 from estimand.regression.data import row_values
 from estimand.regression.encoding import Encoding, Predictors
-from estimand.regression.estimate import Estimates, Status
+from estimand.regression.estimate import Status, WorkingEstimates
 
 
 class NewRows:
@@ -48,7 +48,7 @@ class NewRows:
         pairs = np.broadcast(fits, designs)
         self.shape, self.pairs = (*pairs.shape, self.design.n_rows), np.array(list(pairs), np.intp)
 
-    def linear_predictor(self, estimates: Estimates) -> Floats:
+    def linear_predictor(self, estimates: WorkingEstimates) -> Floats:
         fits, designs = self.pairs.reshape(-1, 2).T.copy()
         eta = self.design.products(designs, estimates.centres[fits], estimates.coefs[fits])
         undetermined = 0
@@ -64,7 +64,7 @@ class NewRows:
             )
         return eta.reshape(self.shape) + self.offset
 
-    def variances(self, estimates: Estimates) -> Floats:
+    def variances(self, estimates: WorkingEstimates) -> Floats:
         """Of the linear predictors, at a dispersion of 1."""
         out = np.empty((self.pairs.size // 2, self.design.n_rows))
         for row, (fit, which) in enumerate(self.pairs.reshape(-1, 2)):

@@ -15,7 +15,7 @@ from estimand.regression import residual_fit
 from estimand.regression.base_fit import common_fields
 from estimand.regression.data import RegressionData, prepare
 from estimand.regression.design import Design
-from estimand.regression.estimate import Estimate, Status
+from estimand.regression.estimate import Status, WorkingEstimate
 from estimand.regression.irls import Model
 from estimand.regression.rescue import NO_WEIGHT, Rescued, conditioned, failure
 from estimand.regression.residual_fit import ResidualFit
@@ -125,7 +125,7 @@ def _fit(model: Model, q: float) -> Rescued:
     meat = space.design.gram(weights if data.weights is None else weights * data.weights[0])
     cov = q * (1 - q) * bread @ meat @ bread
     return Rescued(
-        Estimate(space.basis, coef, cov, Status.CONVERGED, aliased or None), fitted, totals
+        WorkingEstimate(space.basis, coef, cov, Status.CONVERGED, aliased or None), fitted, totals
     )
 
 

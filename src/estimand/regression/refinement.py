@@ -11,7 +11,7 @@ from estimand.families import Family, Link
 from estimand.regression._refinement import sum_residuals
 from estimand.regression.data import RegressionData
 from estimand.regression.design import WORK_PER_TASK
-from estimand.regression.estimate import Estimate, Status
+from estimand.regression.estimate import Status, WorkingEstimate
 from estimand.regression.irls import Model
 from estimand.regression.solving import Solution
 
@@ -76,7 +76,7 @@ def refine(model: Model, solution: Solution) -> Floats:
     return raw
 
 
-def _refine_raw(model: Model, estimate: Estimate) -> Floats:
+def _refine_raw(model: Model, estimate: WorkingEstimate) -> Floats:
     """The derived columns were rounded once, which large residuals magnify; this undoes that."""
     to_raw = estimate.basis.to_raw
     coef = to_raw @ estimate.coef

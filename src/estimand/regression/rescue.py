@@ -13,7 +13,7 @@ from estimand._core.typing import Array, Flags, Floats, Indices
 from estimand.regression import boundary
 from estimand.regression._newton import Outcome
 from estimand.regression.conditioning import NullSpace, condition
-from estimand.regression.estimate import Estimate, Status
+from estimand.regression.estimate import Status, WorkingEstimate
 from estimand.regression.irls import Model, Run
 from estimand.regression.separation import Separation, separated_rows
 from estimand.regression.workspace import Workspace
@@ -24,7 +24,7 @@ NO_WEIGHT = "no observation has a positive weight"
 
 
 class Rescued(NamedTuple):
-    estimate: Estimate
+    estimate: WorkingEstimate
     fitted: Floats
     totals: Array  # deviance, Pearson statistic, magnitude and iterations are this fit's
 
@@ -56,7 +56,7 @@ def rescue(model: Model, order: Indices) -> Rescued:
 
 def failure(space: Workspace, totals: Array, reason: str) -> Rescued:
     size = space.design.size
-    estimate = Estimate(space.basis, np.zeros(size), np.zeros((size, size))).failed(reason)
+    estimate = WorkingEstimate(space.basis, np.zeros(size), np.zeros((size, size))).failed(reason)
     for name in {"deviance", "pearson", "objective"}.intersection(totals.dtype.names or ()):
         totals[name] = np.nan
     return Rescued(estimate, np.full(space.design.n_rows, np.nan), totals)
@@ -161,16 +161,18 @@ class _Rescue:
             coef = run.coefs[0]
         return None
 
-    def _estimate(self, coef: Floats, inverse: Floats, status: Status) -> Estimate:
+    def _estimate(self, coef: Floats, inverse: Floats, status: Status) -> WorkingEstimate:
         separation = None
         if self.null is not None:
             rows = self.null.coordinates(self.raw.take(self.separated))
             outward = rows * self.signs[self.separated, None]
             separation = Separation.of(self.null, outward[outward.any(axis=1)], self.runaway)
             status = Status.SEPARATED
-        return Estimate(self.space.basis, coef, inverse, status, self.aliased or None, separation)
+        return WorkingEstimate(
+            self.space.basis, coef, inverse, status, self.aliased or None, separation
+        )
 
-    def _with_limits(self, estimate: Estimate, fitted: Floats) -> Floats:
+    def _with_limits(self, estimate: WorkingEstimate, fitted: Floats) -> Floats:
         """Put in the means of rows that the finite coefficients do not speak for."""
         limits = np.where(self.separated, np.copysign(np.inf, self.signs), 0)
         idle = self.model.data.counts() == 0

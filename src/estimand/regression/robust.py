@@ -13,7 +13,7 @@ from estimand.regression import losses, residual_fit
 from estimand.regression._newton import Pass
 from estimand.regression.base_fit import common_fields
 from estimand.regression.data import RegressionData, prepare
-from estimand.regression.estimate import Estimate, Status
+from estimand.regression.estimate import Status, WorkingEstimate
 from estimand.regression.irls import Model
 from estimand.regression.losses import Loss
 from estimand.regression.quantile import least_check_loss
@@ -106,7 +106,7 @@ class _Descent:
         return losses.median_scale(self.residuals(self.coef), self.counts)
 
     def settle(self) -> float:
-        """Estimate the scale along with the coefficients; 0 if most rows are fitted exactly."""
+        """WorkingEstimate the scale along with the coefficients; 0 if most rows are fitted exactly."""
         start, residuals = self.coef, np.abs(self.residuals(self.coef))
         if self.counts[residuals <= self.noise].sum() > self.counts.sum() / 2:
             return 0.0
@@ -134,7 +134,7 @@ def _fit(model: Model, loss: Loss, scale: float | None) -> Rescued:
     factor = losses.variance_factor(score, curvature, descent.counts, int(space.basis.active.sum()))
     gram = space.design.gram(data.total_weights())
     cov = factor * residual_fit.invert_active(gram, space.free_directions)
-    estimate = Estimate(space.basis, descent.coef, cov, Status.CONVERGED, aliased or None)
+    estimate = WorkingEstimate(space.basis, descent.coef, cov, Status.CONVERGED, aliased or None)
     return Rescued(estimate, space.eta(descent.coef), totals)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from estimand._core.typing import Array, Floats
 from estimand.regression.base_fit import DATA_CHANGED
 from estimand.regression.boundary import walls_of
-from estimand.regression.estimate import Estimate
+from estimand.regression.estimate import WorkingEstimate
 from estimand.regression.irls import Model
 from estimand.regression.sandwich import Linearisation
 from estimand.regression.workspace import Workspace
@@ -23,7 +23,9 @@ class RowState:
     That notices any change which matters, and costs the fit itself nothing.
     """
 
-    def __init__(self, model: Model, estimate: Estimate, fitted: Floats, totals: Array) -> None:
+    def __init__(
+        self, model: Model, estimate: WorkingEstimate, fitted: Floats, totals: Array
+    ) -> None:
         self.model, self.estimate, self.fitted = model, estimate, fitted
         data = model.data
         self.y, self.counts = data.y[0], data.counts()

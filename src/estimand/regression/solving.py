@@ -14,13 +14,13 @@ from estimand._core.typing import Array, Floats, Indices
 from estimand.regression.boundary import near_wall, walls_of
 from estimand.regression.design import Design
 from estimand.regression.encoding import Encoding
-from estimand.regression.estimate import Estimate, Estimates, Status
+from estimand.regression.estimate import Status, WorkingEstimate, WorkingEstimates
 from estimand.regression.irls import Model, run_irls
 from estimand.regression.rescue import Rescued, rescue
 
 
 class Solution(NamedTuple):
-    estimates: Estimates
+    estimates: WorkingEstimates
     fitted: Floats
     totals: Array
 
@@ -41,7 +41,7 @@ def solve(
         run = run_irls(
             model, design, active, model.penalty, choose_centre=True, start=start, linear=linear
         )
-    estimates = Estimates(design.n_dense, active, run.centres, run.coefs, run.inverses)
+    estimates = WorkingEstimates(design.n_dense, active, run.centres, run.coefs, run.inverses)
     solution = Solution(estimates, run.fitted, run.totals)
 
     if model.family.estimates_dispersion:
@@ -87,7 +87,7 @@ def solve_each(
     data, size = model.data, model.data.design.size
     n_fits = len(data.sources)
     data.predictors.require_finite()
-    estimates = Estimates(
+    estimates = WorkingEstimates(
         data.design.n_dense,
         np.isin(np.arange(size), data.encoding.reported),
         np.zeros((n_fits, size)),
@@ -118,7 +118,7 @@ def _null_deviance(model: Model) -> float:
     return float(rescue(null, np.zeros(1, dtype=np.intp)).totals["deviance"])
 
 
-def announce(estimates: Estimates, encoding: Encoding, batch_shape: tuple[int, ...]) -> None:
+def announce(estimates: WorkingEstimates, encoding: Encoding, batch_shape: tuple[int, ...]) -> None:
     """Warn once about whatever is out of the ordinary; raise if a single fit failed."""
     notes = {fit: describe(estimate, encoding) for fit, estimate in estimates.special.items()}
     notes = {fit: note for fit, note in notes.items() if note}
@@ -138,7 +138,7 @@ def announce(estimates: Estimates, encoding: Encoding, batch_shape: tuple[int, .
     warn(message)
 
 
-def describe(estimate: Estimate, encoding: Encoding) -> list[str]:
+def describe(estimate: WorkingEstimate, encoding: Encoding) -> list[str]:
     """What a user should know about an estimate."""
     if estimate.status == Status.FAILED:
         return [f"the fit failed: {estimate.reason}"]

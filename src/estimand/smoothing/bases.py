@@ -10,6 +10,7 @@ import numpy as np
 from estimand._core import checks, threads
 from estimand._core.typing import Data, Floats, Values
 from estimand.smoothing import _recurrence
+from estimand.smoothing.samples import read_points
 
 # Entries of a block of columns that stays in the cache.
 BLOCK_ENTRIES = 1 << 16
@@ -34,7 +35,7 @@ class Basis(ABC):
         """The ``(len(x), size)`` values at a float64 vector."""
 
     def __call__(self, x: Data) -> Floats:
-        points = checks.floats("x", x)
+        points = read_points("x", x)
         return self.columns(checks.contiguous(points.ravel())).reshape(*points.shape, self.size)
 
     def combine(self, coef: Data, x: Data) -> Values:

@@ -37,6 +37,8 @@ class RegressionSpline(Spline):
         The spline at each x, in input order.
     lam, edf, gcv, deviance, dispersion : float
         As for `SmoothingSpline`.
+    df_resid : float
+        The number of rows with weight, less `edf`.
     """
 
     basis: BSplineBasis
@@ -47,6 +49,7 @@ class RegressionSpline(Spline):
     gcv: float
     deviance: float
     dispersion: float
+    df_resid: float
     _curve: Pieces
     _factor: band.BandFactor
     _error_unit: float
@@ -68,14 +71,17 @@ class RegressionSpline(Spline):
         """The standard error at `t`; with a penalty, the posterior standard deviation."""
         if np.isnan(self._error_unit):
             warn_without_dispersion()
-        points = checks.floats("t", t)
+        points = samples.read_points("t", t)
         out, finite = np.full(points.shape, np.nan), np.isfinite(points)
         out[finite] = self._factor.inverse_quadratic(*self.basis.banded(points[finite]))
         return np.sqrt(out) * self._error_unit
 
     def confidence_band(self, t: Data, confidence_level: float = 0.95) -> Interval:
-        """The pointwise band at `t`: the fit, plus or minus a multiple of `standard_error`."""
-        return pointwise_band(self(t), self.standard_error(t), confidence_level)
+        """The pointwise band at `t`: from `standard_error` and Student's t.
+
+        Without a penalty it is exact for normal errors about a spline on these knots.
+        """
+        return pointwise_band(self(t), self.standard_error(t), confidence_level, self.df_resid)
 
     def to_bspline(self) -> "BSpline":
         """The spline as SciPy's `BSpline`."""
@@ -223,6 +229,11 @@ def regression_spline(
     used, weight_unit = sample.with_weight(), 1.0
     samples.require_distinct(used.x, 2, "a regression spline")
     basis = BSplineBasis.for_data(used.x, knots, degree, workers=workers)
+    if lam is None and edf is None:
+        distinct = samples.without_copies(used.x, used.y[0], used.weights)
+        if distinct is not None:
+            given = distinct.x, distinct.y[0], basis.knots, degree, None, distinct.weights
+            lam = regression_spline(*given, penalty=penalty, order=order, criterion=criterion).lam
     if used.weights is not None:
         weight_unit = samples.mean_weight(used.weights)
         used = used._replace(weights=used.weights / weight_unit)
@@ -272,6 +283,7 @@ def regression_spline(
         n * variance / residual_df * unit * unit,
         squares * unit * weight_unit * unit,
         variance * unit * weight_unit * unit,
+        n - found_edf,
         curve,
         band.BandFactor(triangle.upper),
         variance**0.5 * unit,

@@ -137,8 +137,11 @@ def warn_without_dispersion() -> None:
     warn("no degrees of freedom are left for the dispersion, so standard errors are NaN")
 
 
-def pointwise_band(values: Values, errors: Values, confidence_level: float) -> Interval:
-    from scipy.special import ndtri
+def pointwise_band(
+    values: Values, errors: Values, confidence_level: float, df: float = np.inf
+) -> Interval:
+    """By Student's t, where the errors rest on `df` degrees of freedom."""
+    from scipy.special import stdtrit
 
-    width = -ndtri((1 - checks.confidence_level(confidence_level)) / 2) * errors
+    width = -stdtrit(df, (1 - checks.confidence_level(confidence_level)) / 2) * errors
     return Interval(values - width, values + width)

@@ -7,9 +7,10 @@ import numpy as np
 
 from estimand._core import checks
 from estimand._core.errors import warn
-from estimand._core.results import Interval
+from estimand._core.results import Interval, Table, Tabular
 from estimand._core.typing import Data, Floats, Indices, Values
 from estimand.smoothing.partitions import Partition
+from estimand.smoothing.samples import read_points
 
 if TYPE_CHECKING:
     from estimand.families import Family, Link
@@ -66,7 +67,7 @@ class CellPolynomials:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class PiecewiseFit:
+class PiecewiseFit(Tabular):
     """A separate polynomial on each cell, made by `piecewise_regression`. Call it for the mean.
 
     An empty cell has NaN throughout, and the outer cells reach to infinity.
@@ -176,7 +177,7 @@ class PiecewiseFit:
 
         self._require_theory("the finite-sample band")
         miss = (1 - checks.confidence_level(confidence_level)) / self._n_cells
-        points = self.centres if t is None else checks.floats("t", t)
+        points = self.centres if t is None else read_points("t", t)
         flat, size = points.ravel(), self.coef.shape[1]
         labels = np.arange(len(flat)) if t is None else self.partition.locate(flat)
         used = (self.weights[labels] > 0) & np.isfinite(flat)
@@ -197,6 +198,15 @@ class PiecewiseFit:
             ends[:, used] = self._curve.mean(flat[used], labels)
             ends[:, used] += np.outer([-1, 1], np.sqrt(square * variances))
         return Interval(*ends.reshape(2, *points.shape))
+
+    def summary(self) -> Table:
+        """For each cell its rows, centre and level, and the coefficients with their errors."""
+        columns = {"rows": self.partition.counts, "centre": self.centres, "level": self.levels}
+        for power, (coef, se) in enumerate(zip(self.coef.T, self.se.T, strict=True)):
+            columns |= {f"coef{power}": coef, f"se{power}": se}
+        cells = [f"cell {cell}" for cell in range(len(self.coef))]
+        title = f"piecewise regression, {self.family.name} family, {self.link.name} link"
+        return Table(title, cells, columns, [f"dispersion {self.dispersion:.6g}"])
 
     def __repr__(self) -> str:
         n_cells, size = self.coef.shape

@@ -6,7 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from estimand._core import checks, threads
+from estimand._core.errors import warn
 from estimand._core.typing import Data, Floats, Values
+
+# On fewer distinct x no criterion can tell noise from signal, and equal responses are believed.
+_FEWEST_TO_JUDGE = 10
 
 
 class Sample(NamedTuple):
@@ -80,6 +84,38 @@ def read_sample(
     arrays = {name: checks.contiguous(array) for name, array in arrays.items()}
     responses = arrays["y"].reshape(math.prod(batch_shape), len(arrays["x"]))
     return Sample(arrays["x"], responses, arrays.get("weights"), arrays.get("offset"), batch_shape)
+
+
+def read_points(name: str, points: Data) -> Floats:
+    """Where a basis or a band is wanted. A point that is not finite becomes NaN, with a warning."""
+    values = checks.floats(name, points)
+    if (finite := np.isfinite(values)).all():
+        return values
+    warn(f"{name} is missing or infinite at {np.count_nonzero(~finite)} points, which give NaN")
+    return np.where(finite, values, np.nan)
+
+
+def without_copies(x: Floats, y: Floats, weights: Floats | None) -> Sample | None:
+    """One row for each x, with their total weight, if all tied rows are copies of each other.
+
+    Copies, as in a bootstrap sample, predict each other perfectly. A criterion that took them for
+    independent would see no noise, and interpolate.
+    """
+    if weights is not None:
+        x, y, weights = x[weights > 0], y[weights > 0], weights[weights > 0]
+    ordered = np.sort(x)
+    if not (tied := ordered[1:] == ordered[:-1]).any():
+        return None
+    if np.ptp(y[x == ordered[tied.argmax()]]):
+        return None
+    order = np.argsort(x)
+    if (tied & (np.diff(y[order]) != 0)).any():
+        return None
+    starts = np.flatnonzero(np.append(True, ~tied))
+    if len(starts) < _FEWEST_TO_JUDGE:
+        return None
+    totals = np.add.reduceat(np.ones(len(x)) if weights is None else weights[order], starts)
+    return Sample(ordered[starts], y[None, order[starts]], totals, None, ())
 
 
 def centres_and_units(y: Floats) -> tuple[Floats, Floats]:

@@ -3,13 +3,13 @@
 import contextlib
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from estimand._core import band, checks, sorting, threads
 from estimand._core.errors import warn
-from estimand._core.results import Interval
+from estimand._core.results import Interval, Table, Tabular
 from estimand._core.typing import Data, Floats, Values
 from estimand.smoothing import bases, samples
 from estimand.smoothing.pieces import pointwise_band, warn_without_dispersion
@@ -19,7 +19,7 @@ _FIRST_SEARCH, _LAST_SEARCH = 24, 768
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class SeriesFit:
+class SeriesFit(Tabular):
     """A fitted series, made by `series_estimator`. Call it to evaluate it.
 
     Attributes
@@ -33,6 +33,8 @@ class SeriesFit:
         The weighted residual sum of squares over ``n - n_terms``.
     scores : ndarray
         The criterion for 1, 2, ... terms, as far as they were tried.
+    df_resid : int
+        The number of rows with weight, less `n_terms`.
     """
 
     basis: bases.Basis
@@ -40,6 +42,7 @@ class SeriesFit:
     fitted: Floats
     dispersion: float
     scores: Floats
+    df_resid: int
     _covariance_root: Floats
 
     @property
@@ -68,8 +71,16 @@ class SeriesFit:
         return np.hypot.reduce(spread, axis=-1, initial=0)
 
     def confidence_band(self, t: Data, confidence_level: float = 0.95) -> Interval:
-        """The pointwise band at `t` for the projection of the mean on these terms."""
-        return pointwise_band(self(t), self.standard_error(t), confidence_level)
+        """The pointwise band at `t`, by Student's t, for the mean's projection on these terms."""
+        with np.errstate(invalid="ignore"):
+            return pointwise_band(self(t), self.standard_error(t), confidence_level, self.df_resid)
+
+    def summary(self) -> Table:
+        """The coefficients with their standard errors."""
+        terms = [f"term {j}" for j in range(self.n_terms)]
+        note = f"dispersion {self.dispersion:.6g} on {self.df_resid} degrees of freedom"
+        title = f"{type(self.basis).__name__} series"
+        return Table(title, terms, {"coef": self.coef, "se": self.se}, [note])
 
     def __repr__(self) -> str:
         return f"SeriesFit({type(self.basis).__name__}, n_terms={self.n_terms})"
@@ -127,6 +138,11 @@ def series_estimator(
     used = sample.with_weight()
     n, named = len(used.x), not isinstance(basis, bases.Basis)
     samples.require_distinct(used.x, 2 if named else 1, "a series estimator")
+    if n_terms is None and (distinct := samples.without_copies(used.x, used.y[0], used.weights)):
+        given = distinct.x, distinct.y[0], basis, None, distinct.weights
+        chosen = series_estimator(*given, criterion=criterion, workers=workers)
+        fit = series_estimator(x, y, chosen.basis, chosen.n_terms, weights, nan_policy=nan_policy)
+        return replace(fit, scores=chosen.scores)
     limit = max(n // 2, 1) if n_terms is None else checks.count("n_terms", n_terms)
     if isinstance(basis, bases.Basis):
         if n_terms is not None and limit > basis.size:
@@ -182,6 +198,7 @@ def series_estimator(
         functions.combine(coef, sample.x),
         variance * y_unit * weight_unit * y_unit,
         scores,
+        n - terms,
         inverse * (variance**0.5 * y_unit),
     )
 

@@ -10,9 +10,9 @@ from estimand._core.errors import ConvergenceError, warn
 from estimand._core.typing import Data, Floats
 from estimand.smoothing import selection
 from estimand.smoothing._state_space import Output
-from estimand.smoothing.samples import Sample, read_sample, unbatched
+from estimand.smoothing.samples import Sample, read_sample, unbatched, without_copies
 from estimand.smoothing.selection import Request
-from estimand.smoothing.smoother import in_order, make_smoother
+from estimand.smoothing.smoother import Smoother, in_order, make_smoother
 from estimand.smoothing.spline_fit import Part, SmoothingSpline
 
 if TYPE_CHECKING:
@@ -113,6 +113,16 @@ def _exp(logs: Floats) -> Floats:
         return np.exp(logs)
 
 
+def _choose(smoother: Smoother, criterion: str, progress: bool) -> Floats:
+    logs = selection.by_criterion(smoother, criterion, len(smoother.y), progress)
+    for row, y in enumerate(smoother.y if smoother.largest_edf < smoother.n else ()):
+        if (distinct := without_copies(smoother.x, y, smoother.weights)) is not None:
+            own = make_smoother(distinct, smoother.order, smoother.workers)
+            logs[row] = selection.by_criterion(own, criterion, 1, progress)[0]
+            logs[row] += np.log(own.weight_unit)
+    return logs
+
+
 def _gaussian(sample: Sample, order: int, request: Request, workers: int | None) -> SmoothingSpline:
     lam, edf, criterion, progress = request
     if sample.offset is not None:
@@ -123,7 +133,7 @@ def _gaussian(sample: Sample, order: int, request: Request, workers: int | None)
     elif edf is not None:
         logs = np.full(n_rows, selection.by_edf(smoother, smoother.edf, edf))
     else:
-        logs = selection.by_criterion(smoother, criterion, n_rows, progress)
+        logs = _choose(smoother, criterion, progress)
     scaled = _exp(logs)
     out, (squares, edfs, residual_df, _) = smoother.solve(scaled, Output.FITTED)
     fitted = out[:, :, 0]

@@ -13,7 +13,7 @@ from estimand._core.typing import Data, Floats, Values
 from estimand.smoothing import selection
 from estimand.smoothing._state_space import Output
 from estimand.smoothing.pieces import Pieces, Spline, pointwise_band, warn_without_dispersion
-from estimand.smoothing.samples import unbatched
+from estimand.smoothing.samples import read_points, unbatched
 from estimand.smoothing.smoother import Smoother
 
 if TYPE_CHECKING:
@@ -149,7 +149,7 @@ class SmoothingSpline(Spline):
 
         It allows for the bias of smoothing on average over x (Wahba 1983), and takes lam as known.
         """
-        points = checks.floats("t", t)
+        points = read_points("t", t)
         finite = np.isfinite(points)
 
         def of(part: Part) -> Floats:

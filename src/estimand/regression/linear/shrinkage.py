@@ -1,20 +1,23 @@
 """Ridge regression, and the ways to make a spectrum."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
 from estimand._core import checks
+from estimand._core.errors import ConvergenceError, warn
 from estimand._core.typing import Data
 from estimand.families.samples import positive
 from estimand.regression.data import RegressionData
+from estimand.regression.linear.filtering import Filtered, apply_filter
 from estimand.regression.linear.filters import Tikhonov
 from estimand.regression.linear.matrix_free import ByProducts, Diagonal
 from estimand.regression.linear.problem import Problem
 from estimand.regression.linear.risk import CRITERIA
 from estimand.regression.linear.rows import Rows, read, require_moderate, shares_design
-from estimand.regression.linear.shrinkage_fit import ShrinkageFit, apply_filter
+from estimand.regression.linear.shrinkage_fit import ShrinkageFit
 from estimand.regression.linear.spectral import Spectrum
 from estimand.regression.linear.subspaces import on_basis
 from estimand.regression.losses import checked_scale
@@ -83,16 +86,39 @@ def ridge(
         X = np.empty((operator.shape[0], 0))
     options = {"intercept": intercept or operator is not None, "nan_policy": nan_policy}
     given = read(X, y, data, **vectors, **options, workers=workers)
-    groups = [given] if shares_design(given) else map(given.pick, range(len(given.sources)))
-    problems = (
-        Problem(Rows(group, covariance, progress=progress), penalty)
-        if operator is None
-        else ByProducts(operator, Rows(group, centred=False), penalty, bool(intercept))
-        for group in groups
-    )
-    parts = [apply_filter(problem, filter, criterion, sigma) for problem in problems]
+
+    def fit(group: RegressionData) -> Filtered:
+        problem = (
+            Problem(Rows(group, covariance, progress=progress), penalty)
+            if operator is None
+            else ByProducts(operator, Rows(group, centred=False), penalty, bool(intercept))
+        )
+        return apply_filter(problem, filter, criterion, sigma)
+
+    parts: list[Filtered | str] = [fit(given)] if shares_design(given) else _each(fit, given)
     chosen_by = None if filter.is_fixed else criterion
     return ShrinkageFit(chosen_by, given.batch_shape, parts, sigma, given.offset is not None)
+
+
+def _each(fit: Callable[[RegressionData], Filtered], data: RegressionData) -> list[Filtered | str]:
+    """The fit of each design, or why it failed. An error that all of them share is raised."""
+    data.predictors.require_finite()
+    parts: list[Filtered | str] = []
+    for index in range(len(data.sources)):
+        try:
+            parts.append(fit(data.pick(index)))
+        except (ValueError, ConvergenceError) as error:
+            parts.append(str(error))
+    failed = [index for index, part in enumerate(parts) if isinstance(part, str)]
+    if len(failed) == len(parts):
+        raise ValueError(parts[0])
+    if failed:
+        place = ", ".join(map(str, np.unravel_index(failed[0], data.batch_shape)))
+        warn(
+            f"{len(failed)} of {len(parts)} fits failed (see `status`); "
+            f"in fit [{place}], {parts[failed[0]]}"
+        )
+    return parts
 
 
 def _one_design(data: RegressionData, covariance: Data, progress: bool) -> Rows:

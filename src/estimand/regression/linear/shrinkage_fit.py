@@ -1,4 +1,4 @@
-"""The result of applying a filter, with its tuning, risk and confidence set."""
+"""The result of applying a filter, with its risk and confidence set."""
 
 import math
 from collections.abc import Callable
@@ -10,114 +10,21 @@ from scipy.sparse.linalg import LinearOperator
 
 from estimand._core import checks
 from estimand._core.algebra import gram_root
-from estimand._core.results import Table
-from estimand._core.typing import Data, Floats, Indices, Values
+from estimand._core.results import Table, Tabular
+from estimand._core.typing import Data, Floats, Values
 from estimand.bounds.noise import Noise, conditions_of
 from estimand.bounds.quadratic import quadratic_form
+from estimand.regression.estimate import Status
 from estimand.regression.linear import algebra, risk
-from estimand.regression.linear.filters import Filter, Tikhonov
-from estimand.regression.linear.problem import Problem
+from estimand.regression.linear.filtering import Filtered
+from estimand.regression.linear.filters import Tikhonov
 from estimand.regression.linear.risk import Risk, Truth
 from estimand.regression.linear.sets import ConfidenceSet, TrueNoise, critical_value
 from estimand.regression.prediction import NewRows
 
 
-@dataclass(frozen=True, eq=False)
-class Filtered:
-    """Some responses of one problem, each with its own parameter. Arrays have a row for each."""
-
-    problem: Problem
-    filter: Filter
-    responses: Indices
-    parameters: Floats
-    working: Floats
-    grids: Floats
-    scores: Floats
-
-    def pick(self, row: int) -> "Filtered":
-        fields = ("responses", "parameters", "working", "grids", "scores")
-        return replace(self, **{name: getattr(self, name)[row : row + 1] for name in fields})
-
-    @cached_property
-    def shrinkage(self) -> tuple[Floats, Floats]:
-        return risk.shrinkage(self.problem.factors, self.filter, self.parameters)
-
-    def shifted(self, working: Floats) -> Floats:
-        """With the mean that was taken out of the responses put back."""
-        working = working.copy()
-        working[..., 0].T[...] += self.problem.shift[self.responses]
-        return working
-
-    def squares(self) -> Floats:
-        factors = self.problem.factors
-        removed = self.shrinkage[1] * factors.scores[self.responses]
-        return np.asarray(factors.outside[self.responses] + np.vecdot(removed, removed))
-
-    def own_variances(self) -> Floats:
-        """The noise variance from this fit's residuals; too large by their bias."""
-        problem, rest = self.problem, self.shrinkage[1]
-        df = problem.count - problem.factors.rank + np.vecdot(rest, rest)
-        return np.asarray(self.squares() / np.where(df > 0, df, np.nan))
-
-    def variances(self) -> Floats:
-        problem = self.problem
-        if problem.count - problem.factors.rank < min(problem.count / 2, 30):
-            return self.own_variances()
-        return risk.least_squares_variance(problem)[0][self.responses]
-
-    def fitted(self) -> Floats:
-        rows = self.problem.unchanged_rows()
-        values = rows.fitted(self.shifted(self.working))
-        if rows.data.omitted is not None:
-            values[rows.data.omitted[self.responses]] = np.nan
-        return values if rows.offset is None else values + rows.offset[self.responses]
-
-
-def apply_parameters(problem: Problem, filter: Filter, parameters: Floats) -> Filtered:
-    """Filter each response at its own parameter."""
-    working, responses = None, np.arange(len(parameters))
-    if type(filter) is Tikhonov and (parameters == parameters[0]).all():
-        working = problem.solve(float(parameters[0]))
-    if working is None:
-        weights = risk.shrinkage(problem.factors, filter, parameters)[0]
-        working = problem.factors.working(weights * problem.factors.scores)
-    unscored = np.full((len(parameters), 1), np.nan)
-    return Filtered(problem, filter, responses, parameters, working, parameters[:, None], unscored)
-
-
-def apply_filter(problem: Problem, filter: Filter, criterion: str, sigma: float | None) -> Filtered:
-    """Filter each response at the parameter that the criterion prefers for it."""
-    grid = filter.parameters
-    if filter.is_fixed:
-        return apply_parameters(problem, filter, np.full(len(problem.shift), grid))
-    if grid is None:
-        grid = filter.default_grid(problem.factors.eigenvalues, False)
-        if (
-            criterion in ("loo", "gcv")
-            and (sound := risk.well_validated(problem, filter, grid)).any()
-        ):
-            grid = grid[sound]
-    variance: Values = None if sigma is None else sigma**2
-    if variance is None and criterion == "guarded":
-        variance = apply_filter(problem, Tikhonov(), "gcv", None).own_variances()[:, None]
-    scores = risk.criterion_scores(problem, filter, grid, criterion, variance)
-    if criterion == "guarded" and not isinstance(filter, Tikhonov):
-        # The fitted values hardly notice weak directions, so keeping them may score well.
-        pilot = apply_filter(problem, Tikhonov(), criterion, sigma).shrinkage[0]
-        lengths = problem.squared_lengths
-        noise = risk.along(problem, filter, grid, lambda weights, _: weights**2 @ lengths)
-        scores[noise > np.maximum(4 * pilot**2 @ lengths, noise.min())[:, None]] = np.inf
-    if len(grid) > 1 and np.isinf(scores).all(axis=1).any():
-        raise ValueError(
-            f"criterion {criterion!r} is undefined at every {filter.parameter_name}: "
-            "some observation is fitted exactly, whatever the shrinkage"
-        )
-    filtered = apply_parameters(problem, filter, grid[scores.argmin(axis=1)])
-    return replace(filtered, grids=np.broadcast_to(grid, scores.shape), scores=scores)
-
-
 @dataclass(frozen=True, eq=False, repr=False)
-class ShrinkageFit:
+class ShrinkageFit(Tabular):
     """A filtered least-squares fit, or a batch of them; made by `ridge` and `Spectrum.fit`.
 
     The covariance, risk and confidence set take the filter's parameter as fixed, also where the
@@ -132,15 +39,31 @@ class ShrinkageFit:
 
     criterion: str | None
     batch_shape: tuple[int, ...]
-    _parts: list[Filtered]
+    # One for responses that share a design; otherwise for each fit its own, or why it failed.
+    _parts: list[Filtered | str]
     _known_sigma: float | None
     _has_offset: bool = False
 
+    @property
+    def _first(self) -> Filtered:
+        return next(part for part in self._parts if not isinstance(part, str))
+
+    @property
+    def status(self) -> Values:
+        """Either "converged" or, for a design of a batch whose results are NaN, "failed"."""
+        if not self.batch_shape:
+            return Status.CONVERGED
+        failed = np.resize([isinstance(part, str) for part in self._parts], self.batch_shape)
+        return np.where(failed, Status.FAILED.value, Status.CONVERGED.value)
+
     def _gather(self, of: Callable[[Filtered], Floats]) -> Values:
-        values = [of(part) for part in self._parts]
+        values = [of(part) for part in self._parts if not isinstance(part, str)]
         if any(value.shape != values[0].shape for value in values):
             raise ValueError("this differs in length among the fits; index the batch first")
         joined = np.concatenate(values)
+        if len(values) < len(self._parts):
+            found, joined = joined, np.full((len(self._parts), *joined.shape[1:]), np.nan)
+            joined[np.ravel(self.status) == Status.CONVERGED] = found
         if self.batch_shape:
             return joined.reshape(self.batch_shape + joined.shape[1:])
         return joined[0] if joined.ndim > 1 else joined.item()
@@ -151,18 +74,20 @@ class ShrinkageFit:
         flat = np.arange(math.prod(self.batch_shape)).reshape(self.batch_shape)[index]
         if flat.ndim:
             raise IndexError(f"give one index for each of the batch's axes, {self.batch_shape}")
-        part = self._parts[flat] if len(self._parts) > 1 else self._parts[0].pick(int(flat))
+        part = self._parts[flat] if len(self._parts) > 1 else self._first.pick(int(flat))
+        if isinstance(part, str):
+            raise ValueError(f"that fit failed: {part}")
         return replace(self, batch_shape=(), _parts=[part])
 
     def _single(self) -> Filtered:
         if self.batch_shape:
             raise ValueError("this is for a single fit; index the batch first")
-        return self._parts[0]
+        return self._first
 
     @property
     def names(self) -> list[str]:
         """A label for each coefficient."""
-        return self._parts[0].problem.names
+        return self._first.problem.names
 
     @cached_property
     def coef(self) -> Floats:
@@ -177,7 +102,7 @@ class ShrinkageFit:
     @property
     def lam(self) -> Values:
         """The `parameter` of a ridge or Tikhonov fit."""
-        if not isinstance(self._parts[0].filter, Tikhonov):
+        if not isinstance(self._first.filter, Tikhonov):
             raise AttributeError("only a Tikhonov filter has a lam; see parameter")
         return self.parameter
 
@@ -263,7 +188,7 @@ class ShrinkageFit:
 
     def predict(self, X: Data, offset: Data = None) -> Floats:
         """The fitted value at new rows, encoded as the fit's own were; as for `lm`."""
-        problem = self._parts[0].problem
+        problem = self._first.problem
         encoding = problem.encoding
         if encoding is None or problem.presentation.basis is not None:
             return np.asarray((X @ self.coef[..., None])[..., 0])
@@ -273,8 +198,12 @@ class ShrinkageFit:
             return np.asarray(values.reshape(*self.batch_shape, -1))
         rows = NewRows(X, offset, encoding, self._has_offset, self.batch_shape)
         coefs, centres = np.zeros((2, math.prod(self.batch_shape), rows.design.size))
-        coefs[:, encoding.reported] = np.vstack([p.shifted(p.working) for p in self._parts])
-        centres[:, encoding.reported] = [p.problem.presentation.centre for p in self._parts]
+        coefs[:, encoding.reported] = self._gather(lambda p: p.shifted(p.working)).reshape(
+            len(coefs), -1
+        )
+        centres[:, encoding.reported] = self._gather(
+            lambda p: np.broadcast_to(p.problem.presentation.centre, p.working.shape)
+        ).reshape(len(coefs), -1)
         fits, designs = rows.pairs.reshape(-1, 2).T.copy()
         values = rows.design.products(designs, centres[fits], coefs[fits])
         return np.asarray(values.reshape(rows.shape) + rows.offset)
@@ -350,7 +279,7 @@ class ShrinkageFit:
         return ConfidenceSet(self.coef, metric / sigma, threshold, form, sigma * spread)
 
     def _describe(self) -> str:
-        filter = self._parts[0].filter
+        filter = self._first.filter
         if self.batch_shape:
             return f"{type(filter).__name__} filter, batch_shape={self.batch_shape}"
         chosen = f" by {self.criterion}" if self.criterion else ""

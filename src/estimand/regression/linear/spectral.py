@@ -8,15 +8,11 @@ import numpy as np
 
 from estimand._core import checks
 from estimand._core.typing import Data, Floats
+from estimand.regression.linear.filtering import Filtered, apply_filter, apply_parameters
 from estimand.regression.linear.filters import Filter, Given, Tikhonov, as_filter
 from estimand.regression.linear.problem import Problem
 from estimand.regression.linear.risk import CRITERIA, Risk, Truth, along
-from estimand.regression.linear.shrinkage_fit import (
-    Filtered,
-    ShrinkageFit,
-    apply_filter,
-    apply_parameters,
-)
+from estimand.regression.linear.shrinkage_fit import ShrinkageFit
 
 
 class Oracle(NamedTuple):
