@@ -6,6 +6,7 @@ import pytest
 import scipy.integrate
 import scipy.optimize
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 from scipy.interpolate import BSpline, make_lsq_spline
 
 import estimand as es
@@ -99,7 +100,7 @@ def test_penalties_and_errors(penalty, degree, order, lam, data):
     edf, squares = weights @ variances, weights @ (y - B @ coef) ** 2
     gcv = squares / weights.sum() / (1 - edf / 700) ** 2
     assert_allclose([*fit.coef, fit.edf, fit.deviance, fit.gcv], [*coef, edf, squares, gcv], 1e-9)
-    width = 1.959963984540054 * np.sqrt(variances * squares / (700 - edf))
+    width = stats.t(700 - edf).ppf(0.975) * np.sqrt(variances * squares / (700 - edf))
     assert_allclose(fit.confidence_band(x), [B @ coef - width, B @ coef + width], atol=1e-10)
 
 

@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 from scipy.interpolate import BarycentricInterpolator
 
 import estimand as es
@@ -107,7 +108,7 @@ def test_least_squares_on_a_basis(name, rng):
     coef = inverse @ (weights * y @ X)
     variance = weights @ (y - X @ coef) ** 2 / 294
     assert_allclose([fit.coef, fit.se], [coef, np.sqrt(variance * np.diag(inverse))], rtol=1e-9)
-    width = 1.959963984540054 * np.sqrt(variance * np.sum(X @ inverse * X, axis=1))
+    width = stats.t(294).ppf(0.975) * np.sqrt(variance * np.sum(X @ inverse * X, axis=1))
     assert_allclose(fit.confidence_band(x), [fit.fitted - width, X @ coef + width], atol=1e-11)
 
 

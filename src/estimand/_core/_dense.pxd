@@ -8,3 +8,6 @@ cdef void cholesky_solve(const double* a, Py_ssize_t n, Py_ssize_t stride, doubl
 cdef void cholesky_invert(
     const double* a, Py_ssize_t n, Py_ssize_t stride, double* out
 ) noexcept nogil
+
+# The inverse of any contiguous square matrix, which is overwritten. False if it is singular.
+cdef bint invert(double* a, Py_ssize_t n, double* out, int* pivots) noexcept nogil

@@ -1,8 +1,8 @@
-"""Cholesky factorisation for kernels. This is the one module that calls LAPACK."""
+"""Small factorisations for kernels. This is the one module that calls LAPACK."""
 
 from libc.math cimport sqrt
 from libc.string cimport memcpy, memset
-from scipy.linalg.cython_lapack cimport dpotrf, dpotri
+from scipy.linalg.cython_lapack cimport dgesv, dpotrf, dpotri
 
 # Up to this order LAPACK's call overhead, with a lock that threads share, exceeds the work. An
 # order too large for its 32-bit integers cannot be held in memory.
@@ -70,3 +70,13 @@ cdef void cholesky_invert(
     for i in range(n):
         for j in range(i):
             out[j * n + i] = out[i * n + j]
+
+
+cdef bint invert(double* a, Py_ssize_t n, double* out, int* pivots) noexcept nogil:
+    cdef int order = n, info = 0
+    cdef Py_ssize_t i
+    memset(out, 0, n * n * sizeof(double))
+    for i in range(n):
+        out[i * n + i] = 1
+    dgesv(&order, &order, a, &order, pivots, out, &order, &info)
+    return info == 0

@@ -44,6 +44,7 @@ cdef class DesignKernel:
         self, const Tile* tile, const double* values, double* out, double* squares
     ) noexcept nogil
     cdef void add_gram(self, const Tile* tile, const double* weights, double* gram) noexcept nogil
+    cdef void find_forms(self, const Tile* tile, const double* matrix, double* out) noexcept nogil
 
 
 cdef inline Py_ssize_t first_entry(DesignKernel design, Py_ssize_t row) noexcept nogil:

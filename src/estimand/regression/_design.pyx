@@ -261,3 +261,34 @@ cdef class DesignKernel:
                 row += n_dense
                 for other in range(first, entry + 1):
                     row[self.indices[other]] += weight * entry_value(self, other)
+
+    cdef void find_forms(self, const Tile* tile, const double* matrix, double* out) noexcept nogil:
+        """x' matrix x for each row x, for a symmetric matrix. `out` has BLOCK places."""
+        cdef vec inner[4]
+        cdef const double* z = tile.dense
+        cdef const double* line
+        cdef double partial
+        cdef Py_ssize_t i, j, k, r, first, entry, other, n_dense = self.n_dense
+        memset(out, 0, BLOCK * sizeof(double))
+        for 0 <= i < tile.size by 4 * WIDTH:
+            for j in range(n_dense):
+                line = matrix + j * self.size
+                for r in range(4):
+                    inner[r] = 0.5 * line[j] * load(z + j * PITCH + i + r * WIDTH)
+                for k in range(j):
+                    for r in range(4):
+                        inner[r] = inner[r] + line[k] * load(z + k * PITCH + i + r * WIDTH)
+                for r in range(4):
+                    k = i + r * WIDTH
+                    store(out + k, load(out + k) + 2 * inner[r] * load(z + j * PITCH + k))
+        for i in range(tile.count if self.indices != NULL else 0):
+            first = first_entry(self, tile.start + i)
+            for entry in range(first, first_entry(self, tile.start + i + 1)):
+                k = n_dense + self.indices[entry]
+                line = matrix + k * self.size
+                partial = 0.5 * line[k] * entry_value(self, entry)
+                for j in range(n_dense):
+                    partial += line[j] * z[j * PITCH + i]
+                for other in range(first, entry):
+                    partial += line[n_dense + self.indices[other]] * entry_value(self, other)
+                out[i] += 2 * partial * entry_value(self, entry)

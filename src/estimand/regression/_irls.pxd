@@ -12,10 +12,13 @@ cdef struct Sweep:
     bint without_information
     Py_ssize_t fit
     Py_ssize_t every  # use one tile in so many
+    Py_ssize_t gram_every  # estimate the information from one tile in so many; 0 for all
     double mean_y
     const double* coef
     const double* centre
     double* fitted  # may be NULL
+    # The inverse information at coef, for the score and curvature of Jeffreys's prior; or NULL.
+    const double* inverse
 
 
 cdef struct Vectors:
@@ -32,6 +35,7 @@ cdef class Likelihood:
     cdef readonly FamilyKernel family
     cdef readonly LinkKernel link
     cdef readonly bint canonical
+    cdef public bint of_proportions
     cdef const double[:, ::1] y, weights, frequencies, offset
     cdef const Py_ssize_t[:, ::1] sources
 

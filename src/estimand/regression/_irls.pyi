@@ -14,6 +14,7 @@ TOTALS: np.dtype[np.void]
 
 @disjoint_base
 class Likelihood:
+    of_proportions: bool
     def __init__(
         self,
         design: DesignKernel,
@@ -37,6 +38,7 @@ class Likelihood:
         coef: Floats,
         centre: Floats,
         length: int,
+        inverse: Floats | None,
     ) -> Floats: ...
     @property
     def design(self) -> DesignKernel: ...
@@ -60,6 +62,7 @@ class Fitter(GramProblem):
     def stand_for(
         self, sum_elsewhere: Callable[[tuple[Any, ...]], Floats], thinning: float
     ) -> None: ...
+    def with_firth(self) -> Fitter: ...
     def add_chunk(self, index: int) -> None: ...
     def sum_rows(self, coef: Floats, centre: Floats, kind: Pass) -> tuple[float, Any, Any, Any]: ...
     def fit(

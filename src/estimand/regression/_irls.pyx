@@ -1,18 +1,18 @@
 """The likelihood of a generalized linear model in one fused pass, and the course of a fit."""
 
-from libc.math cimport INFINITY, NAN, isfinite
+from libc.math cimport INFINITY, NAN, exp, isfinite, log
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
 import numpy as np
 
 from estimand._core.vector cimport (
-    WIDTH, add_sums, less, load, mask, padded, splat, store, sum_lanes, vec, where,
+    WIDTH, add_sums, less, load, mask, padded, splat, store, sum_lanes, vec, vmax, where,
 )
 from estimand.families._links cimport BLOCK, Block
 from estimand.regression._design cimport Tile, load_padded
 from estimand.regression._newton cimport (
-    CONVERGED, COUNT, DEVIANCE, FINAL, FROM_DATA, HEADER, ILL_CONDITIONED, INFEASIBLE,
+    CONVERGED, COUNT, DEVIANCE, EXPECTED, FINAL, FROM_DATA, HEADER, ILL_CONDITIONED, INFEASIBLE,
     MAGNITUDE, OBSERVED, PEARSON, RAISED, SATURATED, VALUE, WEIGHT, WEIGHTED_OFFSET, WEIGHTED_Y,
     GramProblem, Limits, Outcome, minimise,
 )
@@ -30,8 +30,10 @@ cdef struct Totals:
 
 
 cdef double FULL_TOLERANCE = _newton.TOLERANCE
-# Above this, inverting the information would cost the standard errors their ninth digit.
-cdef double LARGEST_INFLATION = 1e6
+
+
+cdef enum:
+    WIDE = 48  # dense columns, from which the information is most of the cost of a pass
 
 
 cdef struct Workspace:
@@ -95,6 +97,7 @@ cdef class Likelihood:
     def answer(
         self, int kind, bint summary, bint intercept_only, bint without_information, double mean_y,
         const double[::1] coef, const double[::1] centre, Py_ssize_t length,
+        const double[::1] inverse,
     ):
         """The first `length` sums of one pass over the first model, for a `Fitter` elsewhere."""
         cdef double[::1] sums = np.zeros(HEADER + self.design.stride * (self.design.stride + 2))
@@ -104,6 +107,8 @@ cdef class Likelihood:
         sweep.kind, sweep.summary, sweep.intercept_only = <Pass>kind, summary, intercept_only
         sweep.without_information, sweep.every, sweep.mean_y = without_information, 1, mean_y
         sweep.coef, sweep.centre = &coef[0], &centre[0]
+        if inverse is not None:
+            sweep.inverse = &inverse[0]
         with nogil:
             status = self.add_rows(&sweep, 0, self.design.n_rows, &sums[0])
         if status or self.family.error or self.link.error:
@@ -127,6 +132,7 @@ cdef class Likelihood:
         while start < stop:
             count = min(<Py_ssize_t>BLOCK, stop - start)
             b.size, b.order = padded(count), 0 if sweep.kind == VALUE else 2
+            b.order += sweep.inverse != NULL
             load_padded(data.y + start, count, b.size, data.y[start], b.y)
             load_or_fill(data.weights, start, count, 1, w.weights)
             load_or_fill(data.offset, start, count, 0, b.eta)
@@ -147,6 +153,9 @@ cdef class Likelihood:
                 self.design.read(&tile, start, count)
                 self.design.add_product(&tile, sweep.coef, b.eta)
             linearise(self.family, self.link, sweep, w, sums)
+            if sweep.inverse != NULL:
+                self.design.find_forms(&tile, sweep.inverse, w.frequencies)
+                add_prior(w, w.frequencies, self.of_proportions)
             if sweep.kind == FINAL and sweep.fitted != NULL:
                 memcpy(sweep.fitted + start, b.mean, count * sizeof(double))
             if sweep.kind != VALUE and sweep.intercept_only:
@@ -155,8 +164,12 @@ cdef class Likelihood:
                 information[0] += 0 if sweep.without_information else total(w.information, b.size)
             elif sweep.kind != VALUE:
                 tile.without_gram = sweep.without_information
+                if sweep.gram_every:
+                    tile.without_gram = start // BLOCK % sweep.gram_every != 0
+                    for i in range(b.size):
+                        w.information[i] *= sweep.gram_every
                 self.design.add_transposed_product(&tile, w.score, score, squares)
-                if not sweep.without_information:
+                if not tile.without_gram:
                     self.design.add_gram(&tile, w.information, information)
             start += BLOCK * sweep.every
         free(tile.memory)
@@ -223,11 +236,27 @@ cdef void linearise(
     add_sums(sums + DEVIANCE, deviance, magnitude, pearson, splat(0))
 
 
+cdef void add_prior(Workspace* w, const double* forms, bint of_proportions) noexcept nogil:
+    """Add the score of Jeffreys's prior, and take a curvature that is positive and about right."""
+    cdef Block* b = &w.block
+    cdef vec weight, form, expected, curvature, slope
+    cdef Py_ssize_t i
+    for 0 <= i < b.size by WIDTH:
+        weight, form, expected = load(w.weights + i), load(forms + i), load(b.expected + i)
+        curvature, slope = vmax(load(b.observed + i), expected), load(b.expected_slope + i)
+        if of_proportions:
+            # The prior acts as half a success and half a failure for each unit of leverage.
+            curvature = curvature + form * expected * expected
+        store(w.information + i, weigh(weight, curvature))
+        store(w.score + i, load(w.score + i) + weigh(weight, 0.5 * form * slope))
+
+
 cdef class Fitter(GramProblem):
     """Fits models of a batch, one after another.
 
     The rows are summed in `n_chunks` fixed parts. With more than one, `run_chunks(task, n_chunks)`
-    must call the task on each index, on any threads.
+    must call the task on each index, on any threads. After `with_firth`, the objective is the
+    deviance less the log determinant of the information.
     """
 
     cdef Likelihood likelihood
@@ -237,6 +266,9 @@ cdef class Fitter(GramProblem):
     cdef object run_chunks, sum_elsewhere
     cdef double thinning
     cdef bint remote
+    cdef bint firth
+    cdef double[::1] prior_inverse
+    cdef double log_determinant
 
     def __init__(
         self, Likelihood likelihood, const unsigned char[::1] active, const double[:, ::1] penalty,
@@ -247,6 +279,8 @@ cdef class Fitter(GramProblem):
         self.canonical, self.unitless = likelihood.canonical, likelihood.link.unitless
         self.n_chunks, self.run_chunks = n_chunks, run_chunks
         self.sweep.every = 1
+        if self.canonical and likelihood.design.n_dense >= WIDE:
+            self.patience = exp(-450.0 / likelihood.design.n_dense)
         if n_chunks > 1:
             self.partial = np.empty((n_chunks, self.length))
 
@@ -254,6 +288,12 @@ cdef class Fitter(GramProblem):
         """Take the rows as a sample, one in `thinning`, of those that `sum_elsewhere` sums by
         passing its argument to `Likelihood.answer`."""
         self.sum_elsewhere, self.thinning, self.remote = sum_elsewhere, thinning, True
+        self.patience = 0
+
+    def with_firth(self):
+        self.prior_inverse = np.empty(self.size * self.size)
+        self.firth, self.canonical, self.patience = True, False, 0
+        return self
 
     cdef int accumulate_elsewhere(self, Py_ssize_t length) noexcept with gil:
         cdef Sweep* s = &self.sweep
@@ -265,6 +305,7 @@ cdef class Fitter(GramProblem):
             sums = self.sum_elsewhere((
                 kind, s.summary, s.intercept_only, s.without_information, s.mean_y,
                 np.array(coef), np.array(centre), length,
+                None if s.inverse == NULL else np.array(self.prior_inverse),
             ))
         except BaseException as error:
             self.error = error
@@ -290,6 +331,28 @@ cdef class Fitter(GramProblem):
             raise MemoryError
 
     cdef int accumulate(self, const double* coef, Pass kind) noexcept nogil:
+        cdef Py_ssize_t j
+        cdef int status = self.sweep_rows(coef, EXPECTED if self.firth else kind)
+        self.sweep.gram_every = 0
+        if status or not self.firth:
+            return status
+        if not self.factorise():
+            self.sums[<int>DEVIANCE] = INFINITY
+            return 0
+        self.log_determinant = 0
+        for j in range(self.size):
+            self.log_determinant += 2 * log(self.factor[j * self.stride + j])
+        if kind != VALUE:
+            self.invert(&self.prior_inverse[0])
+            self.sweep.inverse = &self.prior_inverse[0]
+            status = self.sweep_rows(coef, kind)
+            self.sweep.inverse = NULL
+        self.sums[<int>DEVIANCE] -= self.log_determinant
+        # The objective can pass through zero, so its rounding error must enter the magnitude.
+        self.sums[<int>MAGNITUDE] += 1e4 * abs(self.log_determinant) + 1
+        return status
+
+    cdef int sweep_rows(self, const double* coef, Pass kind) noexcept nogil:
         cdef Py_ssize_t i, j, length, n_chunks = self.n_chunks, n = self.likelihood.design.n_rows
         cdef Py_ssize_t n_dense = self.likelihood.design.n_dense
         self.sweep.coef, self.sweep.kind = coef, kind
@@ -365,6 +428,7 @@ cdef class Fitter(GramProblem):
                 Limits(1e-14, 0, 50), self.work + self.stride,
             )
         self.size, self.sweep.intercept_only, self.penalty_share = size, False, 1
+        self.solved = False
         deviance[0] = self.objective if outcome == CONVERGED and isfinite(self.objective) else NAN
         memset(coef, 0, size * sizeof(double))
         if isfinite(level):
@@ -383,8 +447,14 @@ cdef class Fitter(GramProblem):
             self.penalty_share = 1.0 / (self.thinning if remote else every)
             outcome = minimise(self, coef, INFINITY, FROM_DATA, Limits(1e-5, 0, 10), work)
             self.sweep.every, self.penalty_share, self.iterations, self.remote = 1, 1, 0, remote
+            self.solved = False
             if outcome == CONVERGED:
+                # This far from the optimum, a rough information gives as good a step.
+                if self.patience > 0 and self.size == self.likelihood.design.n_dense:
+                    self.sweep.gram_every = 4
                 outcome = minimise(self, coef, null, OBSERVED, limits, work)
+                if outcome == ILL_CONDITIONED and self.patience > 0:
+                    outcome = minimise(self, coef, null, OBSERVED, limits, work)
                 if outcome != INFEASIBLE:
                     return outcome
             elif outcome == RAISED:
@@ -392,6 +462,24 @@ cdef class Fitter(GramProblem):
             memset(coef, 0, self.size * sizeof(double))
             coef[0] = level
         return minimise(self, coef, null, FROM_DATA, limits, work)
+
+    cdef Outcome fit_firth(self, double* coef, double null, Limits limits) noexcept nogil:
+        """From the likelihood's own maximum, or the null model if it has none."""
+        cdef double level = coef[0]
+        cdef Outcome outcome = self.fit_cold(coef, null, Limits(1e-8, limits.negligible, 80))
+        if outcome == RAISED:
+            return outcome
+        if outcome != CONVERGED:
+            memset(coef, 0, self.size * sizeof(double))
+            coef[0] = level
+        self.firth, self.iterations, limits.negligible = True, 0, 0
+        outcome = minimise(self, coef, INFINITY, OBSERVED, limits, self.work + self.stride)
+        self.firth = False
+        if outcome != CONVERGED:
+            return outcome
+        if self.evaluate(coef, FINAL):
+            return RAISED
+        return CONVERGED if self.factorise() else ILL_CONDITIONED
 
     cdef Outcome fit_linear(self, double* coef) noexcept nogil:
         cdef double* step = self.work + self.stride
@@ -404,18 +492,6 @@ cdef class Fitter(GramProblem):
             coef[j] += step[j]
         self.magnitude, self.iterations = self.magnitude + self.decrement, 1
         return CONVERGED
-
-    cdef bint is_trustworthy(self, const double* centre, double* inverse) noexcept nogil:
-        """Invert the information, and judge whether the columns were far enough from dependent."""
-        cdef double weight = self.sums[HEADER + 2 * self.stride]
-        cdef Py_ssize_t j
-        if self.invert(inverse) > LARGEST_INFLATION:
-            return False
-        # Centring hides a column that differs from a constant only by its rounding errors.
-        for j in range(self.size):
-            if inverse[j * self.size + j] * weight * centre[j] * centre[j] > 1e27:
-                return False
-        return True
 
     def fit(
         self, Py_ssize_t first, Py_ssize_t stop, bint intercept, bint choose_centre,
@@ -434,6 +510,8 @@ cdef class Fitter(GramProblem):
         cdef double null
         cdef double* coef
         cdef Totals* report
+        cdef bint firth = self.firth
+        self.firth = False
         with nogil:
             for fit in range(first, stop):
                 coef, report = &coefs[fit, 0], <Totals*>&totals[fit, 0]
@@ -443,6 +521,7 @@ cdef class Fitter(GramProblem):
                     )
                 self.sweep.fit, self.sweep.centre = fit, &centres[fit, 0]
                 self.sweep.fitted, self.sweep.summary, outcome = NULL, True, RAISED
+                self.solved = False
                 if self.accumulate(coef, VALUE):
                     break
                 self.sweep.summary = False
@@ -458,6 +537,8 @@ cdef class Fitter(GramProblem):
                 self.sweep.fitted, self.iterations = NULL if self.remote else &fitted[fit, 0], 0
                 if linear:
                     outcome = self.fit_linear(coef)
+                elif firth:
+                    outcome = self.fit_firth(coef, null, limits)
                 elif start is None:
                     outcome = self.fit_cold(coef, null, limits)
                 else:

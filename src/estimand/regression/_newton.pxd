@@ -29,6 +29,7 @@ cdef class Problem:
     # Set by solve: the fall in the objective that the step promises, and a bound on its change to
     # any linear predictor (0 where that has units, or no estimate can run off to infinity).
     cdef double decrement, change
+    cdef bint stale  # the step came from the information at a distant point
 
     # Return -1 after setting `error`.
     cdef int evaluate(self, const double* coef, Pass kind) noexcept nogil
@@ -62,6 +63,8 @@ cdef class GramProblem(Problem):
     cdef bint unitless
     # Whether the last call was a solve, and whether the current pass keeps its information matrix.
     cdef bint solved, reusing
+    # The information is kept while each decrement is under this share of the one before.
+    cdef double patience, contraction, previous
     cdef const unsigned char[::1] active
     cdef const double[:, ::1] penalty
     cdef double penalty_share
@@ -70,3 +73,4 @@ cdef class GramProblem(Problem):
     cdef int accumulate(self, const double* coef, Pass kind) noexcept nogil
     cdef bint factorise(self) noexcept nogil
     cdef double invert(self, double* out) noexcept nogil
+    cdef bint is_trustworthy(self, const double* centre, double* inverse) noexcept nogil

@@ -11,6 +11,8 @@ from estimand._core._dense cimport cholesky, cholesky_invert, cholesky_solve
 TOLERANCE = 1e-24  # the linear predictor is right to about 12 digits
 
 cdef double SMALLEST_PIVOT = 1e-12
+# Above this, inverting the information would cost the standard errors their ninth digit.
+cdef double LARGEST_INFLATION = 1e6
 
 
 cdef class Problem:
@@ -75,7 +77,7 @@ cdef Outcome minimise(
     cdef double* trial = work + problem.size
     cdef double noise, length, decrement, floor, last_decrement = INFINITY, ceiling = objective
     cdef Pass following, kind = first
-    cdef bint current = False
+    cdef bint final, current = False
     cdef int _round, short_steps = 0
     for _round in range(limits.iterations):
         if not current:
@@ -101,12 +103,13 @@ cdef Outcome minimise(
             if problem.change > 0.01 and decrement < limits.negligible:
                 return DIVERGING
             # Under separation the decrement vanishes while the steps do not.
-            if kind == FINAL and (problem.change < 1e-5 or not limits.negligible):
+            final = kind == FINAL and not problem.stale
+            if final and (problem.change < 1e-5 or not limits.negligible):
                 if decrement <= max(limits.tolerance * fabs(objective), 1e-31 * floor):
                     return CONVERGED
                 if last_decrement / 2 < decrement <= 1e-20 * floor:
                     return CONVERGED  # rounding error prevents further progress
-            if kind == FINAL:
+            if final:
                 last_decrement = decrement
             # Convergence is quadratic, so the next pass may well be the last.
             if decrement <= max(10 * sqrt(limits.tolerance) * fabs(objective), 1e-20 * floor):
@@ -162,9 +165,18 @@ cdef class GramProblem(Problem):
         cdef Py_ssize_t i, j
         # A step of 1e-9 changes the information by as little, so it need not be formed again.
         self.reusing = (
-            self.solved and kind == FINAL and self.canonical
+            self.solved and kind == FINAL and self.canonical and not self.stale
             and self.decrement < 1e-18 * self.objective and self.change < 1e-5
         )
+        # A wide design's information costs many scores, so it is formed again only when progress
+        # slows, or when the point is so near the optimum that it will be the last.
+        self.stale = (
+            self.solved and not self.reusing and self.contraction < self.patience
+            and (kind == OBSERVED or kind == FINAL)
+            and self.decrement * self.contraction > 1e-19 * self.objective
+        )
+        self.reusing |= self.stale
+        self.previous = self.decrement if self.solved else 0
         self.solved = False
         if self.accumulate(coef, kind):
             return -1
@@ -212,6 +224,7 @@ cdef class GramProblem(Problem):
                 self.decrement += step[i] * score[i]
                 if self.unitless:
                     self.change += fabs(step[i]) * sqrt(squares[i])
+        self.contraction = self.decrement / self.previous if self.previous > 0 else 1
         self.solved = isfinite(self.decrement)
         return self.solved
 
@@ -228,6 +241,18 @@ cdef class GramProblem(Problem):
             else:
                 out[i * self.size + i] = 0
         return inflation
+
+    cdef bint is_trustworthy(self, const double* centre, double* inverse) noexcept nogil:
+        """Invert the information, and judge whether the columns were far enough from dependent."""
+        cdef double weight = self.sums[HEADER + 2 * self.stride]
+        cdef Py_ssize_t j
+        if self.invert(inverse) > LARGEST_INFLATION:
+            return False
+        # Centring hides a column that differs from a constant only by its rounding errors.
+        for j in range(self.size):
+            if inverse[j * self.size + j] * weight * centre[j] * centre[j] > 1e27:
+                return False
+        return True
 
 
 cdef class PythonProblem(GramProblem):

@@ -1,6 +1,7 @@
 """Operations on a range of a design's rows, for Python code to run in parallel."""
 
 from libc.stdlib cimport free
+from libc.string cimport memcpy
 
 import numpy as np
 
@@ -123,40 +124,12 @@ cdef class Rows:
     def quadratic_forms(self, const double[:, ::1] matrix, double[::1] out):
         """x' matrix x for each row x, for a symmetric matrix."""
         cdef double forms[BLOCK]
-        cdef vec inner[4]
-        cdef const double* z = self.tile.dense
-        cdef const double* line
-        cdef double partial
-        cdef Py_ssize_t i, j, k, r, row, count, first, entry, other, n_dense = self.design.n_dense
+        cdef Py_ssize_t row, count
         with nogil:
             for self.start <= row < self.stop by BLOCK:
                 count = self.read(row)
-                for i in range(BLOCK):
-                    forms[i] = 0
-                for 0 <= i < self.tile.size by 4 * WIDTH:
-                    for j in range(n_dense):
-                        line = &matrix[j, 0]
-                        for r in range(4):
-                            inner[r] = 0.5 * line[j] * load(z + j * PITCH + i + r * WIDTH)
-                        for k in range(j):
-                            for r in range(4):
-                                inner[r] = inner[r] + line[k] * load(z + k * PITCH + i + r * WIDTH)
-                        for r in range(4):
-                            k = i + r * WIDTH
-                            store(forms + k, load(forms + k) + inner[r] * load(z + j * PITCH + k))
-                for i in range(count):
-                    first = first_entry(self.design, row + i)
-                    for entry in range(first, first_entry(self.design, row + i + 1)):
-                        k = n_dense + self.design.indices[entry]
-                        line = &matrix[k, 0]
-                        partial = 0.5 * line[k] * entry_value(self.design, entry)
-                        for j in range(n_dense):
-                            partial += line[j] * z[j * PITCH + i]
-                        for other in range(first, entry):
-                            k = n_dense + self.design.indices[other]
-                            partial += line[k] * entry_value(self.design, other)
-                        forms[i] += partial * entry_value(self.design, entry)
-                    out[row + i] = 2 * forms[i]
+                self.design.find_forms(&self.tile, &matrix[0, 0], forms)
+                memcpy(&out[row], forms, count * sizeof(double))
 
     def add_by_group(
         self, const double[::1] values, const Py_ssize_t[::1] groups, double[:, ::1] out

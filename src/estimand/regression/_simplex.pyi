@@ -1,27 +1,20 @@
-from enum import IntEnum
-
-from typing_extensions import disjoint_base
-
-from estimand._core.typing import Floats, Indices
-
-PADDING: int
-
-class Slot(IntEnum):
-    HELD = -1
-    IDLE = -2
+from typing_extensions import Buffer, disjoint_base
 
 @disjoint_base
 class Simplex:
-    def __init__(
-        self,
-        columns: Floats,
-        weights: Floats,
-        q: float,
-        residuals: Floats,
-        signs: Floats,
-        pull: Floats,
-        edges: Floats,
-        basis: Indices,
-        work: Floats,
-    ) -> None: ...
-    def descend(self, tolerance: float, most: int) -> int: ...
+    def __init__(self, size: int, n_rows: int, q: float) -> None: ...
+    @property
+    def columns(self) -> Buffer: ...
+    @property
+    def y(self) -> Buffer: ...
+    @property
+    def weights(self) -> Buffer: ...
+    @property
+    def linear(self) -> Buffer: ...
+    @property
+    def coef(self) -> Buffer: ...
+    @property
+    def signs(self) -> Buffer: ...
+    @property
+    def basis(self) -> Buffer: ...
+    def minimise(self, tolerance: float) -> bool: ...

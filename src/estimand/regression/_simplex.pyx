@@ -5,25 +5,22 @@ the objective is convex and piecewise linear, so its minimum is a weighted quant
 where residuals change sign. The caller perturbs the responses, so no vertex is degenerate.
 """
 
+from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY, fabs, sqrt
 
+import numpy as np
+
+from estimand._core._dense cimport invert
 from estimand._core.vector cimport (
-    WIDTH, compress, less, load, mask, splat, store, vabs, vec, vmax,
+    WIDTH, compress, less, load, mask, splat, store, sum_lanes, vabs, vec, vmax,
 )
 
-PADDING = 4 * WIDTH  # the number of rows must be a multiple of this
-
-# Basis entries that are not rows: a coordinate held where it started, and one that no row can move.
-cpdef enum Slot:
+cdef enum:
+    # Basis entries that are not rows: a coordinate held where it started, and one that no row can
+    # move.
     HELD = -1
     IDLE = -2
-
-
-cdef struct Crossings:
-    # Where along the edge a row's residual reaches zero, the rise in slope there, and the row.
-    double* place
-    double* rise
-    double* row
+    PADDING = 4 * WIDTH
 
 
 cdef inline void swap(Crossings c, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
@@ -56,28 +53,56 @@ cdef Py_ssize_t first_to_level(Crossings c, Py_ssize_t count, double descent) no
 
 
 cdef class Simplex:
-    """`columns` is X transposed. Row j of `edges` changes basis row j's fit by 1 and no other's.
+    """Minimises the weighted check loss less ``linear @ coef``. The caller fills in the problem."""
 
-    `signs` are those of the residuals, 0 for basis rows and padding, and `pull` is minus the
-    gradient of the objective without the basis rows. All are updated in place.
-    """
+    def __init__(self, Py_ssize_t size, Py_ssize_t n_rows, double q):
+        cdef Py_ssize_t length = (n_rows + PADDING - 1) // PADDING * PADDING
+        cdef double[:, ::1] rows = np.zeros((size + 4, length))
+        cdef double[:, ::1] small = np.zeros((2 * size + 3, size))
+        self.columns, self.y, self.weights = rows[:size], rows[size], rows[size + 1]
+        self.residuals, self.signs = rows[size + 2], rows[size + 3]
+        self.linear, self.coef, self.pull = small[0], small[1], small[2]
+        self.edges, self.matrix = small[3:size + 3], small[size + 3:]
+        self.basis, self.pivots = np.empty(size, dtype=np.intp), np.empty(size, dtype=np.intc)
+        self.work, self.q = np.empty((4, max(length, size) + PADDING)), q
 
-    cdef const double[:, ::1] columns
-    cdef const double[::1] weights
-    cdef double[::1] residuals, signs, pull
-    cdef double[:, ::1] edges, work
-    cdef Py_ssize_t[::1] basis
-    cdef double q, reach
+    cdef void start(self) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(self.y.shape[0]):
+            self.signs[i] = 0 if self.weights[i] == 0 else -1 if self.y[i] < 0 else 1
+        for i in range(self.coef.shape[0]):
+            self.basis[i], self.coef[i] = HELD, 0
 
-    def __init__(
-        self, const double[:, ::1] columns, const double[::1] weights, double q,
-        double[::1] residuals, double[::1] signs, double[::1] pull, double[:, ::1] edges,
-        Py_ssize_t[::1] basis, double[:, ::1] work,
-    ):
-        """`work` has 4 rows, each PADDING longer than the data."""
-        self.columns, self.weights, self.q = columns, weights, q
-        self.residuals, self.signs, self.pull = residuals, signs, pull
-        self.edges, self.basis, self.work, self.reach = edges, basis, work, INFINITY
+    cdef bint refresh(self) noexcept nogil:
+        """Recompute all from the basis, which clears the rounding errors of the steps."""
+        cdef Py_ssize_t i, j, k, row, size = self.coef.shape[0], n = self.y.shape[0]
+        cdef double* slopes = &self.work[0, 0]
+        cdef double* targets = &self.work[1, 0]
+        cdef vec total, column
+        for j in range(size):
+            row = self.basis[j]
+            targets[j] = self.coef[j] if row < 0 else self.y[row]
+            for k in range(size):
+                self.matrix[k, j] = j == k if row < 0 else self.columns[k, row]
+        if not invert(&self.matrix[0, 0], size, &self.edges[0, 0], &self.pivots[0]):
+            return False
+        for i in range(n):
+            self.residuals[i] = self.y[i]
+            slopes[i] = self.weights[i] * fabs(self.signs[i]) * (self.q - (self.signs[i] < 0))
+        for k in range(size):
+            self.coef[k], total = 0, splat(0)
+            for j in range(size):
+                self.coef[k] += targets[j] * self.edges[j, k]
+            for 0 <= i < n by WIDTH:
+                column = load(&self.columns[k, i])
+                store(&self.residuals[i], load(&self.residuals[i]) - self.coef[k] * column)
+                total = total + column * load(slopes + i)
+            self.pull[k] = self.linear[k] + sum_lanes(total)
+        for j in range(size):
+            if self.basis[j] >= 0:
+                self.residuals[self.basis[j]] = 0
+        self.reach = INFINITY
+        return True
 
     cdef double pull_along(self, Py_ssize_t j, double* length) noexcept nogil:
         cdef double total = 0, squares = 0
@@ -176,30 +201,44 @@ cdef class Simplex:
                 for k in range(self.edges.shape[1]):
                     self.edges[i, k] -= share * self.edges[j, k]
 
-    def descend(self, double tolerance, Py_ssize_t most):
-        """Take up to `most` steps. Return their number, or -1 if the objective has no minimum."""
+    cdef Py_ssize_t run(self, double tolerance) noexcept nogil:
+        """Take some steps. Return their number, or -1 if the objective has no minimum."""
         cdef Crossings c = Crossings(&self.work[1, 0], &self.work[2, 0], &self.work[3, 0])
-        cdef Py_ssize_t j, found, steps = 0
+        cdef Py_ssize_t j, found, steps = 0, size = self.coef.shape[0]
+        cdef Py_ssize_t most = max(size, min(50 * size, 1_000_000_000 // (size * self.y.shape[0])))
         cdef double pull, length, direction, descent
-        with nogil:
-            while steps < most:
-                j = self.steepest_edge(tolerance)
-                if j < 0:
-                    break
-                pull = self.pull_along(j, &length)
-                direction, descent = 1 if pull > 0 else -1, self.descent(j, pull)
+        if not self.refresh():
+            return -1
+        while steps < most:
+            j = self.steepest_edge(tolerance)
+            if j < 0:
+                break
+            pull = self.pull_along(j, &length)
+            direction, descent = 1 if pull > 0 else -1, self.descent(j, pull)
+            self.find_rates(j, direction)
+            found = self.search(c, descent - tolerance * length / 2, 1e-11 * length)
+            if found < 0 and descent <= tolerance * length:
+                direction = -direction
                 self.find_rates(j, direction)
-                found = self.search(c, descent - tolerance * length / 2, 1e-11 * length)
-                if found < 0 and descent <= tolerance * length:
-                    direction = -direction
-                    self.find_rates(j, direction)
-                    found = self.search(c, 0, 1e-11 * length)
-                if found >= 0:
-                    self.exchange(j, direction, c, found)
-                elif descent <= tolerance * length:
-                    self.basis[j] = IDLE
-                else:
-                    steps = -1
-                    break
-                steps += 1
+                found = self.search(c, 0, 1e-11 * length)
+            if found >= 0:
+                self.exchange(j, direction, c, found)
+            elif descent <= tolerance * length:
+                self.basis[j] = IDLE
+            else:
+                steps = -1
+                break
+            steps += 1
         return steps
+
+    def minimise(self, double tolerance):
+        """Return whether there is a minimum."""
+        cdef Py_ssize_t steps
+        self.start()
+        for _ in range(1000):
+            with nogil:
+                steps = self.run(tolerance)
+            if steps <= 0:
+                return steps == 0
+            PyErr_CheckSignals()
+        return False

@@ -12,6 +12,7 @@ from estimand._core.labels import group_codes, label_codes
 from estimand._core.typing import Data, Floats, Indices, Values
 from estimand.families import Family, Link, as_family, as_link
 from estimand.regression import correlations, residual_fit
+from estimand.regression._residual_fits import TOTALS
 from estimand.regression.base_fit import common_fields
 from estimand.regression.correlations import Correlation, Panel
 from estimand.regression.data import POLICIES, RegressionData, prepare
@@ -335,9 +336,7 @@ def gee(
         given, family, as_link(family.default_link if link is None else link), None, progress
     )
     extras: list[Any] = []
-    solution = solve_each(
-        model, lambda one: _fit(one, panel, structure, extras), residual_fit.TOTALS
-    )
+    solution = solve_each(model, lambda one: _fit(one, panel, structure, extras), TOTALS)
 
     size = len(given.encoding.names)
     shape = (panel.n_times,) * 2 if name in ("fixed", "unstructured") else ()

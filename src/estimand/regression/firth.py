@@ -3,17 +3,15 @@
 from typing import Any
 
 import numpy as np
-from scipy.linalg import cho_solve, lapack
 
 from estimand._core.typing import Floats, Indices
-from estimand.families.base import RowTerms
 from estimand.families.links import central_difference
 from estimand.regression import boundary
 from estimand.regression._newton import Outcome, Pass
 from estimand.regression.estimate import Status, WorkingEstimate
 from estimand.regression.irls import Model
 from estimand.regression.rescue import Rescued, conditioned, failure
-from estimand.regression.workspace import Workspace, minimise_along
+from estimand.regression.workspace import Workspace, invert_active, minimise_along
 
 # The prior's own curvature costs a pass for each coefficient, and matters only in small samples.
 # It is left out until this many passes show that convergence is slow without it.
@@ -26,44 +24,30 @@ class FirthObjective:
     def __init__(self, space: Workspace) -> None:
         self.space, self.weights = space, space.model.data.total_weights()
         self.passes = 0
-        self.active = np.ix_(space.basis.active, space.basis.active)
+        self.fitter = space.model.fitter(space.design, space.basis.active, None).with_firth()
 
     @property
     def prior_matters(self) -> bool:
         return self.passes > _CHEAP_PASSES
 
-    def inverse(self, information: Floats) -> tuple[float, Floats]:
-        """The log determinant and inverse, over the active columns."""
-        lower, failed = lapack.dpotrf(information[self.active], lower=True)
-        inverse = np.zeros_like(information)
-        if failed or not np.isfinite(lower).all():
-            return -np.inf, inverse
-        inverse[self.active] = cho_solve((lower, True), np.eye(len(lower)))
-        return 2 * float(np.log(np.diag(lower)).sum()), inverse
+    def inverse(self, information: Floats) -> Floats:
+        return invert_active(information, self.space.free_directions)
 
     def __call__(self, coef: Floats, kind: Pass) -> tuple[float, Any, Any, Any]:
-        space = self.space
-        value, magnitude, score, information = space.objective(coef, Pass.EXPECTED)
-        log_determinant, inverse = self.inverse(information)
-        # The objective can pass through zero, so its rounding error must enter the magnitude.
-        value, magnitude = value - log_determinant, magnitude + 1e4 * abs(log_determinant) + 1
+        value, magnitude, score, curvature = self.fitter.sum_rows(
+            coef, self.space.design.centre, kind
+        )
         if kind == Pass.VALUE or not np.isfinite(value):
             return value, None, None, None
-        eta = space.eta(coef)
-        terms = space.model.row_terms(eta)
-        spread = self.weights * space.design.quadratic_forms(inverse)
-        score = score + space.design.transposed_product(spread * terms.expected_slope / 2)
         self.passes += 1
-        if self.prior_matters and kind != Pass.EXPECTED:
-            return value, magnitude, score, self._hessian(eta, terms, inverse, spread)
-        extra = self.weights * np.maximum(terms.observed - terms.expected, 0)
-        if space.model.family.mean_range[1] == 1:
-            # For a proportion the prior acts as half a success and half a failure per leverage.
-            extra += spread * terms.expected**2
-        return value, magnitude, score, information + space.design.gram(extra)
+        exact = self.prior_matters and kind != Pass.EXPECTED
+        return value, magnitude, score, self._hessian(coef) if exact else curvature
 
-    def _hessian(self, eta: Floats, terms: RowTerms, inverse: Floats, spread: Floats) -> Floats:
-        design, model = self.space.design, self.space.model
+    def _hessian(self, coef: Floats) -> Floats:
+        design, model, eta = self.space.design, self.space.model, self.space.eta(coef)
+        terms = model.row_terms(eta)
+        inverse = self.inverse(design.gram(self.weights * terms.expected))
+        spread = self.weights * design.quadratic_forms(inverse)
         bend = central_difference(lambda values: model.row_terms(values).expected_slope, eta)
         slopes = self.weights * terms.expected_slope
         changes = np.array(
@@ -89,6 +73,6 @@ def fit_firth(model: Model, order: Indices) -> Rescued:
     terms, totals = model.row_terms(space.eta(found.coef)), run.totals[0]
     _, totals["magnitude"], _, information = space.objective(found.coef, Pass.EXPECTED)
     totals["deviance"], totals["iterations"] = objective.weights @ terms.deviance, found.iterations
-    inverse = objective.inverse(information)[1]
+    inverse = objective.inverse(information)
     estimate = WorkingEstimate(space.basis, found.coef, inverse, Status.CONVERGED, aliased or None)
     return Rescued(estimate, terms.mean, totals)

@@ -10,7 +10,6 @@ from estimand.families import Family, Link, NegativeBinomial, as_family, as_link
 from estimand.regression._irls import TOTALS
 from estimand.regression.base_fit import common_fields
 from estimand.regression.data import prepare
-from estimand.regression.firth import fit_firth
 from estimand.regression.fit import GLMFit
 from estimand.regression.irls import Model
 from estimand.regression.negative_binomial import solve_with_theta
@@ -118,8 +117,7 @@ def glm(
     if firth:
         if matrix is not None:
             raise ValueError("give a penalty or firth=True, not both")
-        solution = solve_each(model, lambda one: fit_firth(one, given.encoding.reported), TOTALS)
-        return announced(GLMFit, model, solution, firth=True)
+        return announced(GLMFit, model, solve(model, firth=True), firth=True)
     if estimates_theta:
         return _with_theta(model)
     return announced(GLMFit, model, solve(model))

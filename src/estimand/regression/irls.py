@@ -35,7 +35,7 @@ class Model:
 
     def likelihood(self, design: Design) -> _irls.Likelihood:
         data = self.data
-        return _irls.Likelihood(
+        likelihood = _irls.Likelihood(
             design.kernel,
             self.family.kernel(),
             self.link.kernel(),
@@ -46,6 +46,8 @@ class Model:
             _loaded(data.offset),
             data.sources,
         )
+        likelihood.of_proportions = self.family.mean_range[1] == 1
+        return likelihood
 
     def fitter(self, design: Design, active: Flags, penalty: Floats | None) -> _irls.Fitter:
         if design.is_chunked:
@@ -95,8 +97,19 @@ class Run(NamedTuple):
     coefs: Floats
     inverses: Floats
     fitted: Floats
-    totals: Array  # of dtype _irls.TOTALS
+    totals: Array
     outcomes: Array
+
+    @classmethod
+    def blank(cls, n_fits: int, design: Design, totals: "np.dtype[np.void]") -> "Run":
+        return cls(
+            np.zeros((n_fits, design.size)),
+            np.empty((n_fits, design.size)),
+            np.empty((n_fits, design.size, design.size)),
+            np.empty((n_fits, 0 if design.is_chunked else design.n_rows)),
+            np.zeros(n_fits, dtype=totals),
+            np.empty(n_fits, dtype=np.int8),
+        )
 
 
 def run_irls(
@@ -109,22 +122,19 @@ def run_irls(
     start: Floats | None = None,
     patient: bool = False,
     linear: bool = False,
+    firth: bool = False,
 ) -> Run:
     """Fit every model of the batch on `design`, which may be in another basis than the data's."""
     n_fits, size = len(model.data.sources), design.size
-    run = Run(
-        np.zeros((n_fits, size)) if choose_centre else design.centre[None],
-        np.empty((n_fits, size)),
-        np.empty((n_fits, size, size)),
-        np.empty((n_fits, 0 if design.is_chunked else design.n_rows)),
-        np.empty(n_fits, dtype=_irls.TOTALS),
-        np.empty(n_fits, dtype=np.int8),
-    )
+    run = Run.blank(n_fits, design, _irls.TOTALS)
+    if not choose_centre:
+        run.centres[:] = design.centre
     totals = run.totals.view(np.float64).reshape(n_fits, _irls.TOTALS.itemsize // 8)
     intercept = design.intercept and bool(active[0])
 
     def fit(fits: slice) -> None:
-        model.fitter(design, active, penalty).fit(
+        fitter = model.fitter(design, active, penalty)
+        (fitter.with_firth() if firth else fitter).fit(
             *(
                 fits.start,
                 fits.stop,

@@ -1,17 +1,17 @@
 """Loss functions for M-regression, and the scale that standardises their residuals."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
-from scipy.optimize import brentq
 from scipy.special import ndtri
 
 from estimand._core import checks
-from estimand._core.typing import Floats
+from estimand._core.typing import Data, Floats
 from estimand.empirical import quantile
 from estimand.families.links import central_difference
+from estimand.regression._losses import LossKernel, Shape
 
 
 class Loss(ABC):
@@ -48,74 +48,92 @@ class Loss(ABC):
     ) -> tuple[Floats, Floats, Floats, Floats]:
         """Like a family's: the deviance, the score, a positive weight, and the true curvature."""
         u = residuals / scale
-        psi, curvature = self.psi(u), self.psi_derivative(u)
+        rho, psi, curvature = self._evaluate(u)
         weights = np.where(u == 0, curvature, psi / np.where(u == 0, 1, u))
-        deviance = 2 * (self.rho(u) - self.rho(np.zeros(1)))
-        return deviance, psi / scale, weights / scale**2, curvature / scale**2
+        return 2 * rho, psi / scale, weights / scale**2, curvature / scale**2
+
+    def _evaluate(self, u: Floats) -> Any:
+        if self.is_compiled:
+            return self.kernel()(u)
+        return self.rho(u) - self.rho(np.zeros(1)), self.psi(u), self.psi_derivative(u)
+
+    @property
+    def is_compiled(self) -> bool:
+        """Whether it is a built-in loss, and not a subclass with Python methods."""
+        return type(self) in (Huber, Bisquare, Cauchy)
+
+    def kernel(self) -> LossKernel:
+        """The compiled form, for kernels."""
+        return LossKernel(Shape.CUSTOM, 1, self._evaluate)
 
 
 @dataclass(frozen=True)
 class _Tuned(Loss):
     k: float
+    _SHAPE: ClassVar[Shape]
 
     def __post_init__(self) -> None:
         if not 0 < checks.number("k", self.k) < np.inf:
             raise ValueError(f"k must be positive and finite, not {self.k}")
 
+    def _derivative(self, u: Data, order: int) -> Floats:
+        values = checks.floats("u", u)
+        rows = LossKernel(self._SHAPE, self.k)(checks.contiguous(values.ravel()))
+        return np.asarray(rows[order].reshape(values.shape))
+
+    def rho(self, u: Floats) -> Floats:
+        return self._derivative(u, 0)
+
+    def psi(self, u: Floats) -> Floats:
+        return self._derivative(u, 1)
+
+    def psi_derivative(self, u: Floats) -> Floats:
+        return self._derivative(u, 2)
+
+    def kernel(self) -> LossKernel:
+        return LossKernel(self._SHAPE, self.k) if self.is_compiled else super().kernel()
+
 
 @dataclass(frozen=True)
 class Huber(_Tuned):
-    """Quadratic up to k and linear beyond. Each default k is 95% efficient for normal errors."""
+    """Quadratic up to k and linear beyond. Each default k is 95% efficient for normal errors.
+
+    Examples
+    --------
+    >>> es.regression.Huber(2).psi([1, 5])
+    array([1., 2.])
+    """
 
     k: float = 1.345
-
-    def rho(self, u: Floats) -> Floats:
-        clipped = self.psi(u)
-        return clipped * (u - clipped / 2)
-
-    def psi(self, u: Floats) -> Floats:
-        return u.clip(-self.k, self.k)
-
-    def psi_derivative(self, u: Floats) -> Floats:
-        return 1.0 * (np.abs(u) <= self.k)
+    _SHAPE = Shape.HUBER
 
 
 @dataclass(frozen=True)
 class Bisquare(_Tuned):
-    """Tukey's biweight, which ignores residuals beyond k. It is not convex."""
+    """Tukey's biweight, which ignores residuals beyond k. It is not convex.
+
+    Examples
+    --------
+    >>> es.regression.Bisquare(2).psi([1, 5])
+    array([0.5625, 0.    ])
+    """
 
     k: float = 4.685
-
-    def _squares(self, u: Floats) -> Floats:
-        return np.asarray((u / self.k).clip(-1, 1) ** 2)
-
-    def rho(self, u: Floats) -> Floats:
-        t = self._squares(u)
-        return self.k**2 / 6 * t * (3 - t * (3 - t))
-
-    def psi(self, u: Floats) -> Floats:
-        return u * (1 - self._squares(u)) ** 2
-
-    def psi_derivative(self, u: Floats) -> Floats:
-        t = self._squares(u)
-        return (1 - t) * (1 - 5 * t)
+    _SHAPE = Shape.BISQUARE
 
 
 @dataclass(frozen=True)
 class Cauchy(_Tuned):
-    """The loss of Cauchy errors with scale k. It is not convex."""
+    """The loss of Cauchy errors with scale k. It is not convex.
+
+    Examples
+    --------
+    >>> es.regression.Cauchy(1).psi([1, 3])
+    array([0.5, 0.3])
+    """
 
     k: float = 2.385
-
-    def rho(self, u: Floats) -> Floats:
-        return np.asarray(self.k**2 / 2 * np.log1p((u / self.k) ** 2))
-
-    def psi(self, u: Floats) -> Floats:
-        return np.asarray(u / (1 + (u / self.k) ** 2))
-
-    def psi_derivative(self, u: Floats) -> Floats:
-        t = (u / self.k) ** 2
-        return np.asarray((1 - t) / (1 + t) / (1 + t))
+    _SHAPE = Shape.CAUCHY
 
 
 _LOSSES: dict[str, Loss] = {"huber": Huber(), "bisquare": Bisquare(), "cauchy": Cauchy()}
@@ -135,35 +153,3 @@ def median_scale(residuals: Floats, counts: Floats) -> float:
     """The median absolute residual, scaled to estimate a normal standard deviation."""
     frequencies = None if (counts == 1).all() else counts
     return float(quantile(np.abs(residuals), 0.5, frequencies=frequencies) / ndtri(0.75))
-
-
-def settle_scale(scale_after: Callable[[float], float], scale: float, floor: float) -> float:
-    """The scale that a fit reproduces from its own residuals; 0 if it shrinks below `floor`."""
-    known: dict[float, float] = {}
-
-    def drift(log_scale: float) -> float:
-        if log_scale not in known:
-            known[log_scale] = float(
-                np.log(max(scale_after(np.exp(log_scale)), 1e-300)) - log_scale
-            )
-        return known[log_scale]
-
-    near = np.log(scale)
-    step = np.clip(1.5 * drift(near), -1, 1)
-    if step == 0:
-        return scale
-    while drift(near + step) * step > 0:
-        near, step = near + step, np.clip(2 * step, -1, 1)
-        if np.exp(near) < floor:
-            return 0.0
-    return float(np.exp(brentq(drift, near, near + step, xtol=1e-11)))
-
-
-def variance_factor(psi: Floats, curvature: Floats, counts: Floats, rank: int) -> float:
-    """What multiplies the inverse of X'X in Huber's (1981) covariance, with his correction."""
-    n = counts.sum()
-    mean = counts @ curvature / n
-    if not (n > rank and mean > 0):
-        return np.nan
-    correction = 1 + rank / n * (counts @ (curvature - mean) ** 2 / n) / mean**2
-    return float(correction**2 * (counts @ psi**2) / (n - rank) / mean**2)

@@ -10,6 +10,7 @@ from estimand._core.errors import ConvergenceError, warn
 from estimand._core.typing import Data, Flags, Floats
 from estimand.families import Family, Gaussian, Identity, Link, as_family, as_link
 from estimand.regression import losses
+from estimand.regression._losses import settle_scale, variance_factor
 from estimand.regression.curve import Curve, CurveData
 from estimand.regression.curve_solver import CurveMinimum, whitening
 from estimand.regression.estimate import Status
@@ -171,7 +172,7 @@ def _fit(
         found, scale = _under_loss(curve, data, first, loss, scale)
         roots = np.sqrt(data.weights)
         _, psi, _, curvature = loss.terms(roots * (data.y - found.values), scale)
-        variance, dispersion = losses.variance_factor(psi, curvature, counts, rank), scale**2
+        variance, dispersion = variance_factor(psi, curvature, counts, rank), scale**2
         information, loglik, exact = data.weights, np.nan, False
     if np.isnan(variance):
         warn("no degrees of freedom are left for the dispersion, so standard errors are NaN")
@@ -211,8 +212,7 @@ def _under_loss(
             return current_scale()
 
         settled = scale or (
-            current_scale()
-            and losses.settle_scale(scale_after, current_scale(), 1e-12 * current_scale())
+            current_scale() and settle_scale(scale_after, current_scale(), 1e-12 * current_scale())
         )
         if not settled:
             raise ConvergenceError("most rows can be fitted exactly, so the scale is 0; give one")

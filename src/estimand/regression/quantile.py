@@ -1,28 +1,23 @@
 """Quantile regression."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-from scipy.special import ndtri
 
 from estimand._core import checks
-from estimand._core.errors import ConvergenceError, warn
-from estimand._core.typing import Data, Floats, Values
-from estimand.empirical import quantile
+from estimand._core.errors import warn
+from estimand._core.typing import Data, Values
 from estimand.families.links import LINKS
 from estimand.families.standard import FAMILIES
-from estimand.regression import residual_fit
+from estimand.regression._residual_fits import QuantileFitter
 from estimand.regression.base_fit import common_fields
-from estimand.regression.data import RegressionData, prepare
-from estimand.regression.design import Design
-from estimand.regression.estimate import Status, WorkingEstimate
+from estimand.regression.data import prepare
+from estimand.regression.from_vertex import solve_from_vertex
 from estimand.regression.irls import Model
-from estimand.regression.rescue import NO_WEIGHT, Rescued, conditioned, failure
 from estimand.regression.residual_fit import ResidualFit
 from estimand.regression.sandwich import Linearisation
-from estimand.regression.solving import solve_each
-from estimand.regression.vertex import minimise_check_loss
-from estimand.regression.workspace import Workspace
+from estimand.regression.workspace import invert_active
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -54,79 +49,21 @@ class QuantileFit(ResidualFit):
 
     def _linearise(self) -> Linearisation:
         data, design, eta = self._rows()
+        counts, width, residuals = data.counts(), self._totals["scale"][0], data.y[0] - eta
+        weights = 1.0 * (counts > 0) if data.weights is None else data.weights[0]
+        density = weights * np.exp(-0.5 * (residuals / width).clip(-30, 30) ** 2)
+        density /= width * np.sqrt(2 * np.pi)
         free = self._estimates[0].basis.free_directions
-        return _linearise(data, design, free, data.y[0] - eta, self.q)
+        bread = invert_active(design.gram(counts * density), free)
+        # Rounding must not decide the side of the rows that are fitted exactly.
+        below = residuals < -1e-10 * width
+        return Linearisation(design, bread, weights * (self.q - below), density, counts)
 
     def _title(self) -> str:
         return f"quantile regression at {self.q:g}"
 
     def _figures(self) -> list[str]:
         return [f"objective {self.objective:.7g}, {self.n_obs} observations"]
-
-
-def _bandwidth(residuals: Floats, data: RegressionData, q: float) -> float:
-    """Hall and Sheather's (1988), carried from probabilities to the residuals' scale."""
-    counts = data.counts()
-    n, z = counts.sum(), ndtri(q)
-    width = (ndtri(0.975) ** 2 * 1.5 * np.exp(-(z**2)) / (2 * np.pi) / (2 * z**2 + 1) / n) ** (
-        1 / 3
-    )
-    while not 0 < q - width < q + width < 1:
-        width /= 2
-    frequencies = None if (counts == 1).all() else counts
-    low, high = quantile(residuals, [0.25, 0.75], frequencies=frequencies)
-    with np.errstate(over="ignore", invalid="ignore"):
-        deviation = np.sqrt(counts @ (residuals - counts @ residuals / n) ** 2 / max(n - 1, 1))
-    noise = residual_fit.rounding_level(data.y[0, counts > 0])
-    spreads = [spread for spread in (deviation, (high - low) / 1.34) if noise < spread < np.inf]
-    return float((ndtri(q + width) - ndtri(q - width)) * min(spreads, default=np.nan))
-
-
-def _linearise(
-    data: RegressionData, design: Design, free: Floats, residuals: Floats, q: float
-) -> Linearisation:
-    counts, width = data.counts(), _bandwidth(residuals, data, q)
-    weights = 1.0 * (counts > 0) if data.weights is None else data.weights[0]
-    density = (
-        weights
-        * np.exp(-0.5 * (residuals / width).clip(-30, 30) ** 2)
-        / (width * np.sqrt(2 * np.pi))
-    )
-    bread = residual_fit.invert_active(design.gram(counts * density), free)
-    # Rounding must not decide the side of the rows that are fitted exactly.
-    below = residuals < -1e-10 * width
-    return Linearisation(design, bread, weights * (q - below), density, counts)
-
-
-def least_check_loss(space: Workspace, weights: Floats, q: float) -> Floats:
-    data, design = space.model.data, space.design
-    y = data.y[0] if data.offset is None else data.y[0] - data.offset[0]
-    if not space.basis.active.any():
-        return np.zeros(design.size)
-    if not weights.all():
-        design, y, weights = design.take(weights > 0), y[weights > 0], weights[weights > 0]
-    return minimise_check_loss(design, space.free_directions, y, weights, q)
-
-
-def _fit(model: Model, q: float) -> Rescued:
-    data, totals = model.data, residual_fit.new_totals(model)
-    weights = data.total_weights()
-    space, aliased = conditioned(model, data.encoding.reported)
-    if not weights.any():
-        return failure(space, totals, NO_WEIGHT)
-    try:
-        coef = least_check_loss(space, weights, q)
-    except ConvergenceError as error:
-        return failure(space, totals, str(error))
-    fitted = space.eta(coef)
-    residuals = data.y[0] - fitted
-    totals["objective"] = weights @ (residuals * (q - (residuals < 0)))
-    bread = _linearise(data, space.design, space.free_directions, residuals, q).bread
-    meat = space.design.gram(weights if data.weights is None else weights * data.weights[0])
-    cov = q * (1 - q) * bread @ meat @ bread
-    return Rescued(
-        WorkingEstimate(space.basis, coef, cov, Status.CONVERGED, aliased or None), fitted, totals
-    )
 
 
 def quantile_regression(
@@ -183,7 +120,7 @@ def quantile_regression(
         workers=workers,
     )
     model = Model(given, family, LINKS["identity"], None, progress)
-    solution = solve_each(model, lambda one: _fit(one, q), residual_fit.TOTALS)
+    solution = solve_from_vertex(model, partial(QuantileFitter, q=q), q)
     fit = QuantileFit(*common_fields(model, solution), q)
     if (np.isnan(fit.se) & ~np.isnan(fit.coef)).any():
         warn("the model fits exactly, so there are no residuals to give standard errors")

@@ -57,7 +57,9 @@ def rescue(model: Model, order: Indices) -> Rescued:
 def failure(space: Workspace, totals: Array, reason: str) -> Rescued:
     size = space.design.size
     estimate = WorkingEstimate(space.basis, np.zeros(size), np.zeros((size, size))).failed(reason)
-    for name in {"deviance", "pearson", "objective"}.intersection(totals.dtype.names or ()):
+    for name in {"deviance", "pearson", "objective", "scale"}.intersection(
+        totals.dtype.names or ()
+    ):
         totals[name] = np.nan
     return Rescued(estimate, np.full(space.design.n_rows, np.nan), totals)
 

@@ -1,4 +1,4 @@
-"""What the fits that Python directs, one model at a time, have in common."""
+"""What quantile, robust and GEE fits have in common."""
 
 import zlib
 from dataclasses import dataclass
@@ -6,13 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from estimand._core.typing import Array, Floats
+from estimand.regression._residual_fits import TOTALS
 from estimand.regression.base_fit import DATA_CHANGED, RegressionFit
-from estimand.regression.data import RegressionData
+from estimand.regression.data import VECTORS, RegressionData
 from estimand.regression.design import Design
 from estimand.regression.irls import Model
 from estimand.regression.row_state import same_values
-
-TOTALS = np.dtype([(name, float) for name in ("count", "objective", "scale", "checksum")])
 
 
 def checksum(*arrays: Array | None) -> int:
@@ -23,25 +22,19 @@ def checksum(*arrays: Array | None) -> int:
     return value
 
 
-def _vectors_checksum(data: RegressionData) -> int:
-    return checksum(data.y, data.weights, data.frequencies, data.offset)
+def checksums(data: RegressionData) -> Floats:
+    """For each fit, a number that changes with its vectors."""
+    total = np.zeros(len(data.sources))
+    for column, name in enumerate(VECTORS, 1):
+        if (vectors := getattr(data, name)) is not None:
+            total += np.array(list(map(zlib.crc32, vectors)))[data.sources[:, column]]
+    return total
 
 
 def new_totals(model: Model) -> Array:
     """A record of `TOTALS` for a single model, whose objective and scale are still to come."""
-    record = (model.data.counts().sum(), np.nan, np.nan, _vectors_checksum(model.data))
+    record = (model.data.counts().sum(), np.nan, np.nan, checksums(model.data)[0])
     return np.array([record], dtype=TOTALS)[0]  # type: ignore[no-any-return]
-
-
-def rounding_level(values: Floats) -> float:
-    """Below this a residual is zero. An outlier does not raise it, nor many zeros lower it."""
-    sizes = np.abs(values[values != 0])
-    return 1e-13 * float(np.median(sizes[:: 1 + len(sizes) // 999])) if len(sizes) else 0.0
-
-
-def invert_active(matrix: Floats, free: Floats) -> Floats:
-    """The inverse within the span of the columns of `free`."""
-    return np.asarray(free @ np.linalg.inv(free.T @ matrix @ free) @ free.T)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -53,7 +46,7 @@ class ResidualFit(RegressionFit):
         data, estimate = self._held_data(), self._estimates[0]
         design = estimate.basis.design(data.design)
         eta, rows = data.linear_predictor(design, estimate.coef), data.counts() > 0
-        if _vectors_checksum(data) != self._totals["checksum"][0] or not same_values(
+        if checksums(data)[0] != self._totals["checksum"][0] or not same_values(
             self.link.inverse(eta[rows]), self.fitted[rows]
         ):
             raise ValueError(DATA_CHANGED)

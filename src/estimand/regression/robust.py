@@ -1,27 +1,23 @@
 """M-regression: linear fits that resist outlying responses."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from estimand._core.errors import ConvergenceError, warn
+from estimand._core.errors import warn
 from estimand._core.typing import Data, Floats, Values
 from estimand.families.links import LINKS
 from estimand.families.standard import FAMILIES
-from estimand.regression import losses, residual_fit
-from estimand.regression._newton import Pass
+from estimand.regression import losses
+from estimand.regression._residual_fits import RobustFitter
 from estimand.regression.base_fit import common_fields
 from estimand.regression.data import RegressionData, prepare
-from estimand.regression.estimate import Status, WorkingEstimate
+from estimand.regression.from_vertex import solve_from_vertex
 from estimand.regression.irls import Model
 from estimand.regression.losses import Loss
-from estimand.regression.quantile import least_check_loss
-from estimand.regression.rescue import NO_WEIGHT, Rescued, conditioned, failure
 from estimand.regression.residual_fit import ResidualFit
 from estimand.regression.sandwich import Linearisation
-from estimand.regression.solving import solve_each
-from estimand.regression.workspace import Workspace, minimise_along
+from estimand.regression.workspace import invert_active
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -57,7 +53,7 @@ class RobustFit(ResidualFit):
         roots, counts = _root_weights(data), data.counts()
         _, score, _, curvature = self.loss.terms(roots * (data.y[0] - eta), self.scale or np.nan)
         free = self._estimates[0].basis.free_directions
-        bread = residual_fit.invert_active(design.gram(counts * roots**2 * curvature), free)
+        bread = invert_active(design.gram(counts * roots**2 * curvature), free)
         return Linearisation(design, bread, roots * score, roots**2 * curvature, counts)
 
     def _title(self) -> str:
@@ -69,73 +65,6 @@ class RobustFit(ResidualFit):
 
 def _root_weights(data: RegressionData) -> Floats:
     return np.ones(data.design.n_rows) if data.weights is None else np.sqrt(data.weights[0])
-
-
-class _Descent:
-    """Fits at one scale after another, each from the last."""
-
-    def __init__(self, space: Workspace, loss: Loss) -> None:
-        self.space, self.loss, self.data = space, loss, space.model.data
-        self.roots, self.counts = _root_weights(self.data), self.data.counts()
-        self.noise = residual_fit.rounding_level((self.roots * self.data.y[0])[self.counts > 0])
-        # Median regression resists outliers at any scale, which a loss that is not convex needs.
-        self.coef = least_check_loss(space, self.counts * self.roots, 0.5)
-
-    def residuals(self, coef: Floats) -> Floats:
-        return np.asarray(self.roots * (self.data.y[0] - self.space.eta(coef)))
-
-    def scale_after(self, scale: float) -> float:
-        design, weights = self.space.design, self.counts * self.roots**2
-
-        def objective(coef: Floats, kind: Pass) -> tuple[float, Any, Any, Any]:
-            residuals = self.residuals(coef)
-            deviance, score, positive, curvature = self.loss.terms(residuals, scale)
-            value = float(self.counts @ deviance)
-            if kind == Pass.VALUE:
-                return value, None, None, None
-            # The small admixture keeps a flat direction from making the step singular.
-            information = positive if kind == Pass.EXPECTED else curvature + 1e-8 * positive
-            magnitude = (weights * positive) @ self.data.y[0] ** 2
-            score = design.transposed_product(self.counts * self.roots * score)
-            return value, magnitude, score, design.gram(weights * information)
-
-        found = minimise_along(objective, self.coef, self.space.free_directions, 1000)
-        if not found.converged:
-            raise ConvergenceError("the iteration found no minimum of the loss")
-        self.coef = found.coef
-        return losses.median_scale(self.residuals(self.coef), self.counts)
-
-    def settle(self) -> float:
-        """WorkingEstimate the scale along with the coefficients; 0 if most rows are fitted exactly."""
-        start, residuals = self.coef, np.abs(self.residuals(self.coef))
-        if self.counts[residuals <= self.noise].sum() > self.counts.sum() / 2:
-            return 0.0
-        first = losses.median_scale(residuals, self.counts)
-        scale = losses.settle_scale(self.scale_after, first, max(1e-7 * first, self.noise))
-        if scale == 0:
-            self.coef = start
-        return scale
-
-
-def _fit(model: Model, loss: Loss, scale: float | None) -> Rescued:
-    data, totals = model.data, residual_fit.new_totals(model)
-    space, aliased = conditioned(model, data.encoding.reported)
-    if not data.counts().any():
-        return failure(space, totals, NO_WEIGHT)
-    try:
-        descent = _Descent(space, loss)
-        scale = descent.settle() if scale is None else scale
-        if scale > 0:
-            descent.scale_after(scale)
-    except ConvergenceError as error:
-        return failure(space, totals, str(error))
-    deviance, score, _, curvature = loss.terms(descent.residuals(descent.coef), scale or np.nan)
-    totals["scale"], totals["objective"] = scale, descent.counts @ deviance / 2
-    factor = losses.variance_factor(score, curvature, descent.counts, int(space.basis.active.sum()))
-    gram = space.design.gram(data.total_weights())
-    cov = factor * residual_fit.invert_active(gram, space.free_directions)
-    estimate = WorkingEstimate(space.basis, descent.coef, cov, Status.CONVERGED, aliased or None)
-    return Rescued(estimate, space.eta(descent.coef), totals)
 
 
 def robust_regression(
@@ -193,7 +122,13 @@ def robust_regression(
         workers=workers,
     )
     model = Model(given, family, LINKS["identity"], None, progress)
-    solution = solve_each(model, lambda one: _fit(one, loss, scale), residual_fit.TOTALS)
+    solution = solve_from_vertex(
+        model,
+        lambda likelihood, active: RobustFitter(likelihood, active, loss.kernel(), scale or 0),
+        q=0.5,
+        weight_power=0.5,
+        threaded=loss.is_compiled or workers is not None,
+    )
     if (solution.totals["scale"] == 0).any():
         warn("most rows can be fitted exactly, so the scale is 0 and standard errors are NaN")
     return RobustFit(*common_fields(model, solution), loss)

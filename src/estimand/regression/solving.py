@@ -15,8 +15,11 @@ from estimand.regression.boundary import near_wall, walls_of
 from estimand.regression.design import Design
 from estimand.regression.encoding import Encoding
 from estimand.regression.estimate import Status, WorkingEstimate, WorkingEstimates
+from estimand.regression.firth import fit_firth
 from estimand.regression.irls import Model, run_irls
 from estimand.regression.rescue import Rescued, rescue
+
+_OF_THE_FIT = {"deviance", "pearson", "magnitude", "iterations", "objective", "scale"}
 
 
 class Solution(NamedTuple):
@@ -31,6 +34,7 @@ def solve(
     *,
     order: Indices | None = None,
     linear: bool = False,
+    firth: bool = False,
 ) -> Solution:
     """Fit the raw columns `order`, by default all; `start` is from another fit on this design."""
     data, design = model.data, model.data.design
@@ -39,7 +43,14 @@ def solve(
     active[order] = True
     with threads.serial_blas if design.size > 16 else nullcontext():
         run = run_irls(
-            model, design, active, model.penalty, choose_centre=True, start=start, linear=linear
+            model,
+            design,
+            active,
+            model.penalty,
+            choose_centre=True,
+            start=start,
+            linear=linear,
+            firth=firth,
         )
     estimates = WorkingEstimates(design.n_dense, active, run.centres, run.coefs, run.inverses)
     solution = Solution(estimates, run.fitted, run.totals)
@@ -54,7 +65,9 @@ def solve(
         for_each(
             model,
             np.flatnonzero(troubled),
-            lambda fit: store(solution, fit, rescue(model.pick(fit), order)),
+            lambda fit: store(
+                solution, fit, (fit_firth if firth else rescue)(model.pick(fit), order)
+            ),
         )
     if design.intercept and np.isnan(run.totals["null_deviance"]).any():
         for fit in np.flatnonzero(np.isnan(run.totals["null_deviance"])).tolist():
@@ -108,7 +121,7 @@ def store(solution: Solution, fit: int, rescued: Rescued) -> None:
     estimates = solution.estimates
     estimates.special[fit], solution.fitted[fit] = rescued.estimate, rescued.fitted
     estimates.centres[fit] = estimates.coefs[fit] = estimates.inverses[fit] = 0
-    for name in ("deviance", "pearson", "magnitude", "iterations"):
+    for name in _OF_THE_FIT.intersection(rescued.totals.dtype.names or ()):
         solution.totals[name][fit] = rescued.totals[name]
 
 

@@ -14,7 +14,7 @@ from estimand._core import sorting
 from estimand._core.errors import ConvergenceError
 from estimand._core.streams import generator
 from estimand._core.typing import Floats, Indices
-from estimand.regression._simplex import PADDING, Simplex, Slot
+from estimand.regression._simplex import Simplex
 from estimand.regression.design import Design
 
 _SUBSAMPLING = 6
@@ -127,30 +127,11 @@ def _solve(rows: _Rows, whitening: Floats, q: float, start: Floats | None) -> _V
 def _pivot(
     columns: Floats, y: Floats, weights: Floats, q: float, linear: Floats, tolerance: float
 ) -> _Vertex | None:
-    """Minimise the check loss less ``linear @ coef``; None if that is unbounded.
-
-    Between runs of the kernel all is recomputed from the basis, which clears its rounding errors.
-    """
+    """Minimise the check loss less ``linear @ coef``; None if that is unbounded."""
     size, n = columns.shape
-    length = -(-n // PADDING) * PADDING
-    padded, (mass, residuals, signs) = np.zeros((size, length)), np.zeros((3, length))
-    padded[:, :n], mass[:n], signs[:n] = columns, weights, np.where(y < 0, -1, 1)
-    basis, work = (
-        np.full(size, Slot.HELD, dtype=np.intp),
-        np.empty((4, max(length, size) + PADDING)),
-    )
-    coef = np.zeros(size)
-    for _ in range(1000):
-        matrix, targets = np.eye(size), coef.copy()
-        rows = basis[basis >= 0]
-        matrix[basis >= 0], targets[basis >= 0] = columns[:, rows].T, y[rows]
-        edges = np.ascontiguousarray(np.linalg.inv(matrix).T)
-        coef = targets @ edges
-        residuals[:n] = y - coef @ columns
-        residuals[rows] = 0
-        pull = linear + padded @ (mass * np.abs(signs) * (q - (signs < 0)))
-        simplex = Simplex(padded, mass, q, residuals, signs, pull, edges, basis, work)
-        steps = simplex.descend(tolerance, max(size, min(50 * size, 10**9 // padded.size)))
-        if steps <= 0:
-            return None if steps else _Vertex(coef, basis, signs[:n])
-    return None
+    simplex = Simplex(size, n, q)
+    np.asarray(simplex.columns)[:, :n], np.asarray(simplex.linear)[:] = columns, linear
+    np.asarray(simplex.y)[:n], np.asarray(simplex.weights)[:n] = y, weights
+    if not simplex.minimise(tolerance):
+        return None
+    return _Vertex(np.array(simplex.coef), np.array(simplex.basis), np.asarray(simplex.signs)[:n])

@@ -56,6 +56,11 @@ def minimise_along(
     )
 
 
+def invert_active(matrix: Floats, free: Floats) -> Floats:
+    """The inverse within the span of the columns of `free`."""
+    return np.asarray(free @ np.linalg.inv(free.T @ matrix @ free) @ free.T)
+
+
 class Workspace:
     def __init__(self, model: Model, basis: Basis, design: Design | None = None) -> None:
         self.model, self.basis = model, basis
