@@ -118,7 +118,8 @@ def test_leverages_and_bands(order, data):
         h = dense_fit(np.r_[x, t], np.r_[y, 0], np.r_[weights, 1], 0.3, order)[0][-1, -1]
         width = 1.6448536269514722 * np.sqrt(variance * h / (1 - h))
         assert_allclose(fit.confidence_band(t, 0.9), fit(t) + np.array([-width, width]), rtol=1e-7)
-    assert np.isnan(fit.confidence_band([np.nan, 1]).low).tolist() == [True, False]
+    with pytest.warns(es.EstimandWarning, match="t is missing or infinite at 1 points"):
+        assert np.isnan(fit.confidence_band([np.nan, 1]).low).tolist() == [True, False]
 
 
 @every_order

@@ -21,7 +21,13 @@ _WIDE = 64
 
 @dataclass(frozen=True, repr=False, eq=False)
 class BandFactor:
-    """The Cholesky factor of a band matrix A, made by `band_cholesky` or `band_least_squares`."""
+    """The Cholesky factor of a band matrix A, made by `band_cholesky` or `band_least_squares`.
+
+    Examples
+    --------
+    >>> es.smoothing.band_cholesky([[2, 2], [1, 0]]).solve([3, 3])
+    array([1., 1.])
+    """
 
     _upper: Floats
 
@@ -65,7 +71,14 @@ class BandFactor:
 
 
 class BandLeastSquares(NamedTuple):
-    """The coefficients, the residual sum of squares, and the factor of ``X.T @ X``."""
+    """The coefficients, the residual sum of squares, and the factor of ``X.T @ X``.
+
+    Examples
+    --------
+    >>> coef, rss, factor = es.smoothing.band_least_squares([[1], [1]], [0, 0], [1, 3])
+    >>> coef, round(rss, 9)
+    (array([2.]), 2.0)
+    """
 
     coef: Floats
     rss: Values
@@ -84,6 +97,13 @@ class Triangle(NamedTuple):
         _band.substitute(self.upper, coef, False)
         return coef
 
+    def trace_with(self, other: "Triangle") -> float:
+        """The trace of the other's Gram matrix times the inverse of this one's."""
+        inverse, forms = np.empty(self.upper.shape), np.empty(len(self.upper))
+        _band.invert(self.upper, inverse)
+        _band.quadratic_forms(inverse, other.upper, np.arange(len(forms)), forms)
+        return float(forms.sum())
+
     def dependent_column(self, scale: "Triangle | None" = None) -> int | None:
         """The first column that all but lies in the span of those before it, judged by its size
         here or in another triangle."""
@@ -94,7 +114,7 @@ def triangulate(rows: Floats, starts: Indices, y: Floats, size: int) -> Triangle
     """The QR reduction of checked, contiguous rows in any order, with 2-D right-hand sides."""
     sides = y.shape[1]
     triangle = Triangle(np.zeros((size, rows.shape[1])), np.zeros((size, sides)), np.zeros(sides))
-    _band.rotate(rows, starts, y, np.argsort(starts, kind="stable"), *triangle)
+    _band.rotate(rows, starts, y, starts.argsort(kind="stable"), *triangle)
     return triangle
 
 

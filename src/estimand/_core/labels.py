@@ -16,7 +16,7 @@ def label_codes(name: str, labels: Data, n: int) -> Indices:
     array = checks.vector(name, array)
     if len(array) != n:
         raise ValueError(f"{name} has {len(array)} labels, but its sample has {n} observations")
-    if array.dtype.kind in "iu" and int(array.max()) - int(low := array.min()) < 2 * n:
+    if array.dtype.kind in "iu" and n and int(array.max()) - int(low := array.min()) < 2 * n:
         wide = array.astype(np.int64 if array.dtype.kind == "i" else np.uint64, copy=False)
         codes = (wide - low).astype(np.intp, copy=False)
     elif array.dtype.kind in "biufmM":

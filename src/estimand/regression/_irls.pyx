@@ -18,6 +18,7 @@ from estimand.regression._newton cimport (
 )
 
 from estimand.regression import _newton
+from estimand.regression._products import mirrored
 
 # What a fit reports besides its coefficients, in the order of `Totals`.
 TOTALS = np.dtype([
@@ -403,8 +404,7 @@ cdef class Fitter(GramProblem):
             return self.sums[<int>DEVIANCE], None, None, None
         sums = np.asarray(<double[:self.length]>self.sums)
         body = sums[HEADER:].reshape(self.stride + 2, self.stride)[:self.size + 2, :self.size]
-        information = np.tril(body[2:]) + np.tril(body[2:], -1).T
-        return sums[DEVIANCE], sums[MAGNITUDE], body[0].copy(), information
+        return sums[DEVIANCE], sums[MAGNITUDE], body[0].copy(), mirrored(body[2:])
 
     cdef int fit_null(self, bint intercept, double* coef, double* deviance) noexcept nogil:
         """Fit the intercept and offset alone. `deviance` is NaN if that fails."""

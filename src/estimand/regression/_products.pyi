@@ -12,6 +12,7 @@ def batch_product(
     stop: int,
     out: Floats,
 ) -> None: ...
+def mirrored(lower: Floats) -> Floats: ...
 
 @disjoint_base
 class Rows:

@@ -53,6 +53,17 @@ def batch_product(
             rows.multiply(&coefs[i, 0], False, &out[i, 0])
 
 
+def mirrored(const double[:, :] lower):
+    """The symmetric matrix that has this lower triangle."""
+    result = np.empty((lower.shape[0], lower.shape[0]))
+    cdef double[:, ::1] out = result
+    cdef Py_ssize_t i, j
+    for i in range(lower.shape[0]):
+        for j in range(i + 1):
+            out[i, j] = out[j, i] = lower[i, j]
+    return result
+
+
 cdef class Rows:
     """Rows `start` to `stop` of design `which`. Vectors passed in cover all of its rows."""
 

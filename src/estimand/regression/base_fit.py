@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from estimand._core import checks, chunks, threads
+from estimand._core import checks, chunks
 from estimand._core.labels import group_codes
 from estimand._core.results import Interval
 from estimand._core.typing import Array, Data, Floats, Values
@@ -18,6 +18,7 @@ from estimand.families import Link
 from estimand.regression import sandwich
 from estimand.regression.coefficients import Coefficients
 from estimand.regression.data import RegressionData
+from estimand.regression.design import blas_limit
 from estimand.regression.encoding import Encoding
 from estimand.regression.estimate import Status, WorkingEstimates
 from estimand.regression.irls import Model
@@ -40,6 +41,12 @@ class RegressionFit(Coefficients):
     link : Link
     batch_shape : tuple of int
         Empty for a single fit.
+
+    Examples
+    --------
+    >>> fits = es.lm([0, 1, 2], [[0, 1, 3], [5, 3, 2]])
+    >>> fits.batch_shape, fits[1].predict([3]).round(3)
+    ((2,), array([0.333]))
     """
 
     link: Link
@@ -81,7 +88,7 @@ class RegressionFit(Coefficients):
     def _each(self, method: Callable[[Self], Any], shape: tuple[int, ...]) -> Floats:
         """Apply a method for single fits, with results of this shape; failed fits give NaN."""
         results = np.full((len(self._totals), *shape), np.nan)
-        with threads.serial_blas:
+        with blas_limit(len(self._estimates.active)):
             for fit in range(len(results)):
                 if self._estimates[fit].status != Status.FAILED:
                     results[fit] = method(self._pick(fit) if self.batch_shape else self)
@@ -133,7 +140,7 @@ class RegressionFit(Coefficients):
 
     def _wald_distance(self, matrix: Floats, values: Floats, cov: Data) -> Floats:
         distances = np.array(super()._wald_distance(matrix, values, cov))
-        if cov is None:
+        if cov is None and not (distances < np.inf).all():
             # Almost perfectly correlated estimates are still distinct in the working basis.
             raw, flat = self._on_raw_columns(matrix), distances.reshape(-1)
             usable = ~(np.isnan(self.se) & np.isfinite(self.coef)).reshape(len(flat), -1).any(
@@ -235,7 +242,7 @@ class RegressionFit(Coefficients):
 
     def _predictor_with_variance(self, X: Data, offset: Data) -> tuple[Floats, Floats]:
         rows = self._new_rows(X, offset)
-        dispersions = np.expand_dims(self._shaped(self._dispersions), -1)
+        dispersions = self._dispersions.reshape(*self.batch_shape, 1)
         return rows.linear_predictor(self._estimates), rows.variances(self._estimates) * dispersions
 
     def predict_interval(
@@ -246,7 +253,7 @@ class RegressionFit(Coefficients):
         return self._to_means(eta, self._wald_interval(eta, np.sqrt(variances), confidence_level))
 
     def _to_means(self, eta: Floats, ends: Interval) -> Interval:
-        return Interval(*np.sort([self.link.inverse(end) for end in ends], axis=0))
+        return through_link(self.link, ends)
 
     @abstractmethod
     def _linearise(self) -> sandwich.Linearisation:
@@ -294,6 +301,12 @@ class RegressionFit(Coefficients):
     def __repr__(self) -> str:
         state = f"batch_shape={self.batch_shape}" if self.batch_shape else self.status
         return f"{type(self).__name__}({self._title()}; {len(self.names)} coefficients, {state})"
+
+
+def through_link(link: Link, ends: Interval) -> Interval:
+    """From an interval for the linear predictor to one for the mean, which may fall with it."""
+    first, second = link.inverse(ends)
+    return Interval(np.minimum(first, second), np.maximum(first, second))
 
 
 def common_fields(

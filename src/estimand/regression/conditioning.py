@@ -21,7 +21,17 @@ _ROUNDS = 30
 
 @dataclass(frozen=True, eq=False)
 class Basis:
-    """Working columns: the dense ones less `centre`, then `derived` ones, then the indexed ones."""
+    """Working columns: the dense ones less `centre`, then `derived` ones, then the indexed ones.
+
+    Examples
+    --------
+    >>> class Powers(es.smoothing.Basis):
+    ...     size = 3
+    ...     def columns(self, x):
+    ...         return np.vander(x, 3, increasing=True)
+    >>> Powers().combine([1, 0, 2], [1, 2])
+    array([3., 9.])
+    """
 
     n_dense: int
     centre: Floats
@@ -34,6 +44,8 @@ class Basis:
         """The matrix that takes working coefficients to raw ones."""
         centring = np.eye(len(self.centre))
         centring[0] -= self.centre
+        if not self.derived.size:
+            return centring
         return np.insert(centring, [self.n_dense], self.derived, axis=1)
 
     @property
@@ -44,6 +56,8 @@ class Basis:
     def design(self, raw: Design) -> Design:
         if raw.n_dense != self.n_dense:  # the fit's own rows were whitened, and so all dense
             raw = Design(raw.n_rows, False, [raw.to_array()[None]], None, raw.workers)
+        if not self.derived.size:
+            return raw.with_columns(raw.blocks, self.centre)
         extra = [raw.product(column, exact=True)[None, :, None] for column in self.derived.T]
         centre = np.insert(self.centre, self.n_dense, np.zeros(len(extra)))
         return raw.with_columns([*raw.blocks, *extra], centre)

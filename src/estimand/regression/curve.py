@@ -10,6 +10,7 @@ from estimand._core import checks
 from estimand._core.typing import Data, Flags, Floats
 from estimand.families import Family, Gaussian, Identity, Link
 from estimand.regression.curve_solver import CurveSolver, Jacobian, Terms
+from estimand.regression.data import POLICIES
 from estimand.regression.losses import Loss
 from estimand.regression.residual_fit import checksum
 
@@ -75,7 +76,7 @@ class Curve:
 
 class CurveData:
     def __init__(self, x: Data, y: Data, weights: Data, family: Family, nan_policy: str) -> None:
-        nan_policy = checks.option("nan_policy", nan_policy, ("raise", "omit"))
+        nan_policy = checks.option("nan_policy", nan_policy, POLICIES)
         given = {"y": y} | ({} if weights is None else {"weights": weights})
         arrays = {name: checks.vector(name, checks.floats(name, v)) for name, v in given.items()}
         masks, self.x = [checks.mask_of(values) for values in given.values()], read_x(x)
@@ -94,6 +95,7 @@ class CurveData:
             raise ValueError("there are no observations")
         family.check_response(self.y)
         self.weights = arrays.get("weights", np.ones(len(self.y)))
+        self.is_weighted = weights is not None
         checks.weights("weights", self.weights)
         self._checksum = checksum(self.y, self.weights)
 
@@ -130,6 +132,14 @@ class CurveData:
     ) -> CurveSolver:
         derivatives = None if curve.derivatives is None else curve.given_jacobian
         terms, roots = self.terms(family, link, loss, scale), np.sqrt(self.weights)
-        if loss is None and (family, link) == (Gaussian(), Identity()):
-            return CurveSolver(curve, terms, derivatives, lambda values: roots * (self.y - values))
-        return CurveSolver(curve, terms, derivatives)
+        if loss is not None or (family, link) != (Gaussian(), Identity()):
+            return CurveSolver(curve, terms, derivatives)
+
+        def residuals(values: Floats) -> Floats:
+            return roots * (values - self.y) if self.is_weighted else values - self.y
+
+        def slopes(coef: Floats) -> Floats:
+            matrix = curve.given_jacobian(coef)
+            return matrix * roots[:, None] if self.is_weighted else matrix
+
+        return CurveSolver(curve, terms, derivatives, residuals, derivatives and slopes)

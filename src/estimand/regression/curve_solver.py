@@ -8,10 +8,9 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg import lapack
 from scipy.optimize import least_squares, leastsq
 
-from estimand._core.algebra import gram_root
 from estimand._core.errors import ConvergenceError
 from estimand._core.typing import Floats
 from estimand.families import differences
@@ -30,6 +29,8 @@ class CurveMinimum(NamedTuple):
     values: Floats
     jacobian: Floats
     deviance: float
+    # The `whitening` there, once it is known to be a minimum.
+    root: Any = None
 
 
 class Jacobian:
@@ -67,7 +68,7 @@ class Jacobian:
 
 
 class CurveSolver:
-    """`residuals`, whose squares sum to the deviance, may be given as a shortcut."""
+    """`residuals`, whose squares sum to the deviance, and their derivatives are shortcuts."""
 
     def __init__(
         self,
@@ -75,13 +76,15 @@ class CurveSolver:
         terms: Terms,
         derivatives: Callable[[Floats], Floats] | None,
         residuals: Callable[[Floats], Floats] | None = None,
+        residual_jacobian: Callable[[Floats], Floats] | None = None,
     ) -> None:
         self.curve, self.terms, self.derivatives = curve, terms, derivatives
         self.residuals = residuals or self._deviance_residuals
+        self.residual_jacobian = residual_jacobian
 
     def _deviance_residuals(self, values: Floats) -> Floats:
         deviance, score, _ = self.terms(values)
-        return np.asarray(np.copysign(np.sqrt(np.maximum(deviance, 0)), score))
+        return np.asarray(np.copysign(np.sqrt(np.maximum(deviance, 0)), -score))
 
     def jacobian_near(self, point: Floats) -> Callable[[Floats, Floats], Floats]:
         derivatives = self.derivatives
@@ -109,7 +112,8 @@ class CurveSolver:
 
         for factor in (100, 0.1):
             options = {"full_output": True, "ftol": 1e-10, "xtol": 1e-10, "factor": factor}
-            yield leastsq(bounded, start, maxfev=1000 * (len(start) + 1), **options)[0]  # type: ignore[call-overload]
+            given = self.residual_jacobian if factor == 100 else None
+            yield leastsq(bounded, start, (), given, maxfev=1000 * (len(start) + 1), **options)[0]  # type: ignore[call-overload]
 
         # Slower, but its differences do not assume that a parameter's size is its scale.
         jacobian = self.jacobian_near(start)
@@ -120,8 +124,8 @@ class CurveSolver:
         def residual_jacobian(shift: Floats) -> Floats:
             values = self.curve(start + shift)
             residuals, (_, score, information) = self.residuals(values), self.terms(values)
-            slopes = np.where(np.abs(residuals) > 0, score / residuals, np.sqrt(information))
-            return np.nan_to_num(-slopes[:, None] * jacobian(start + shift, values))
+            slopes = np.where(np.abs(residuals) > 0, -score / residuals, np.sqrt(information))
+            return np.nan_to_num(slopes[:, None] * jacobian(start + shift, values))
 
         yield (
             start
@@ -176,24 +180,26 @@ class CurveSolver:
 
         if not minimise(objective, np.zeros(size), 40, _TOLERANCE).converged:
             raise ConvergenceError("no minimum was found from this start; try another")
-        whitening(last.jacobian, self.terms(last.values)[2])
-        return last
+        return last._replace(root=whitening(last.jacobian, self.terms(last.values)[2]))
 
 
 def whitening(jacobian: Floats, weights: Floats) -> Floats:
     """B with B B' the inverse information; an error if the parameters are not identified."""
-    weighted = jacobian * np.sqrt(weights)[:, None]
+    weighted = np.multiply(jacobian, np.sqrt(weights)[:, None], order="F")
     scale = np.abs(weighted).max(axis=0)
     if not np.isfinite(scale).all():
         raise ConvergenceError("the model has no finite derivatives where the iteration ended")
-    upper = gram_root(weighted / np.where(scale > 0, scale, 1))
-    _, singular, directions = np.linalg.svd(upper)
-    if len(singular) < len(scale) or not singular[-1] > 1e-9 * singular[0]:
-        involved = ", ".join(f"b[{j}]" for j in np.flatnonzero(np.abs(directions[-1]) > 1e-3))
-        raise ConvergenceError(
-            f"where the iteration ended, the data do not identify {involved}; "
-            "simplify the model or try another start"
-        )
-    return np.asarray(
-        solve_triangular(upper, np.eye(len(upper)), check_finite=False) / scale[:, None]
-    )
+    weighted /= np.where(scale > 0, scale, 1)
+    size = len(scale)
+    upper = np.zeros((size, size), order="F")
+    upper = lapack.dtpqrt(0, min(size, 8), upper, weighted, overwrite_a=True, overwrite_b=True)[0]
+    inverse, singular = lapack.dtrtri(upper)
+    if singular or not np.abs(upper).max() * np.abs(inverse).max() * size**2 < 1e9:
+        _, values, directions = np.linalg.svd(upper)
+        if not values[-1] > 1e-9 * values[0]:
+            involved = ", ".join(f"b[{j}]" for j in np.flatnonzero(np.abs(directions[-1]) > 1e-3))
+            raise ConvergenceError(
+                f"where the iteration ended, the data do not identify {involved}; "
+                "simplify the model or try another start"
+            )
+    return np.asarray(inverse / scale[:, None])

@@ -1,6 +1,8 @@
 """The design matrix as an interface: products with it, without ever forming it."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property
 from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -9,12 +11,17 @@ import scipy.sparse
 from estimand._core import checks, threads
 from estimand._core.typing import Array, Flags, Floats, Indices
 from estimand.regression._design import DesignKernel
-from estimand.regression._products import Rows, batch_product
+from estimand.regression._products import Rows, batch_product, mirrored
 
 Result = TypeVar("Result")
 
 # About half a millisecond of work, in multiply-adds.
 WORK_PER_TASK = 20_000_000
+
+
+def blas_limit(size: int) -> AbstractContextManager[None]:
+    """One BLAS thread beside ours, where a Gram matrix is large enough to wake the others."""
+    return threads.serial_blas if size > 16 else nullcontext()
 
 
 class Indexed(NamedTuple):
@@ -121,17 +128,21 @@ class Design:
     @property
     def n_chunks(self) -> int:
         """Into how many tasks a pass is cut. Each has a Gram matrix, so memory limits them."""
-        by_work = self.work // WORK_PER_TASK
+        if (by_work := self.work // WORK_PER_TASK) < 2:
+            return 1
         if by_work > 8:
             by_work = 2 * int(np.sqrt(2 * by_work))
         by_memory = max(1 << 21, self.n_rows * self.n_dense // 32) // max(self.size, 1) ** 2
         return max(1, min(by_work + by_work % 2 * (by_work > 1), max(by_memory, 2)))
 
-    @property
+    @cached_property
     def chunks(self) -> list[slice]:
         return threads.split(self.n_rows, -(-self.n_rows // self.n_chunks))
 
     def over_chunks(self, task: Callable[[Rows], Result]) -> list[Result]:
+        if len(self.chunks) == 1:
+            return [task(Rows(self.kernel, 0, self.centre, 0, self.n_rows))]
+
         def on_rows(chunk: slice) -> Result:
             return task(Rows(self.kernel, 0, self.centre, chunk.start, chunk.stop))
 
@@ -147,6 +158,9 @@ class Design:
         """Row i is design ``designs[i]``, less ``centres[i]``, times ``coefs[i]``."""
         out = np.empty((len(designs), self.n_rows))
         rows_per_task = WORK_PER_TASK // (20 * (self.n_dense + 4))
+        if len(designs) * (self.n_rows + 100) <= rows_per_task and out.size:
+            batch_product(self.kernel, designs, centres, coefs, 0, self.n_rows, out)
+            return out
         tasks = [
             (fits, rows)
             for fits in threads.split(len(designs), rows_per_task // (self.n_rows + 100))
@@ -176,8 +190,7 @@ class Design:
     def gram(self, weights: Floats) -> Floats:
         """X' diag(weights) X."""
         parts = self.over_chunks(lambda rows: rows.gram(weights))
-        lower = np.tril(sum(parts[1:], parts[0]))
-        return lower + np.tril(lower, -1).T
+        return mirrored(sum(parts[1:], parts[0]))
 
     def quadratic_forms(self, matrix: Floats) -> Floats:
         """The diagonal of X matrix X', for a symmetric matrix."""

@@ -15,7 +15,13 @@ from estimand.regression.separation import Separation
 
 
 class Status(StrEnum):
-    """How a fit ended. Members compare equal to their names in lower case."""
+    """How a fit ended. Members compare equal to their names in lower case.
+
+    Examples
+    --------
+    >>> es.lm(range(6), [1, 3, 2, 5, 4, 6]).status == "converged"
+    True
+    """
 
     CONVERGED = "converged"
     SEPARATED = "separated"

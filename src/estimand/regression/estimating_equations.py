@@ -38,6 +38,12 @@ class GEEFit(ResidualFit):
     ----------
     family : Family
     n_subjects : int
+
+    Examples
+    --------
+    >>> y, subject = [1, 2, 4, 0, 3, 1, 3, 5, 6, 2, 2, 5], np.arange(12) // 3
+    >>> es.regression.gee([0, 1, 2] * 4, y, subject=subject, family="poisson").n_subjects
+    4
     """
 
     family: Family

@@ -9,6 +9,8 @@ import numpy as np
 
 from estimand._core.typing import Array
 
+_LABELS = (nw.String, nw.Categorical, nw.Enum, nw.Object)
+
 
 def factorize(series: "nw.Series[Any]") -> tuple[Array, list[Any]] | None:
     """Codes, with -1 for nulls, and levels in their declared or else sorted order.
@@ -16,9 +18,9 @@ def factorize(series: "nw.Series[Any]") -> tuple[Array, list[Any]] | None:
     Return None for a column of numbers. Each library's own encoder is used, since narwhals has no
     way to the codes that a categorical column already holds.
     """
-    if series.dtype not in (nw.String, nw.Categorical, nw.Enum, nw.Object):
+    if not isinstance(dtype := series.dtype, _LABELS):
         return None
-    native, declared = series.to_native(), series.dtype in (nw.Categorical, nw.Enum)
+    native, declared = series.to_native(), isinstance(dtype, nw.Categorical | nw.Enum)
     if series.implementation.is_polars():
         if series.dtype != nw.Enum:
             text = series.cast(nw.String)

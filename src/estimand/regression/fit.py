@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from estimand._core import checks
+from estimand._core import checks, threads
 from estimand._core.errors import warn
 from estimand._core.results import Interval, Table
 from estimand._core.typing import Array, Data, Floats, Values
@@ -31,6 +31,11 @@ class GLMFit(RegressionFit):
     family : Family
     firth : bool
         Whether the fit has Firth's correction.
+
+    Examples
+    --------
+    >>> round(es.glm(range(6), [1, 3, 2, 5, 4, 6], family="poisson").deviance, 3)
+    1.431
     """
 
     family: Family
@@ -170,14 +175,14 @@ class GLMFit(RegressionFit):
     def leverage(self) -> Floats:
         """The diagonal of the hat matrix, for one observation in each row."""
         shape = (self._held_data().design.n_rows,)
-        return self._each(lambda fit: fit._linearise().leverage(), shape)
+        return self._each(lambda fit: fit._state().leverage, shape)
 
     def cooks_distance(self) -> Floats:
         """How far leaving out one observation of each row moves the fit, to first order."""
 
         def single(fit: GLMFit) -> Floats:
             state = fit._state()
-            odds = state.linearisation().leverage() / state.slack
+            odds = state.leverage / state.slack
             return np.asarray(state.residuals("standardized", fit.dispersion) ** 2 * odds / fit.edf)
 
         return self._each(single, (self._held_data().design.n_rows,))
@@ -189,13 +194,15 @@ class GLMFit(RegressionFit):
         def single(fit: GLMFit) -> Floats:
             return fit._restrictor().profile(fit.coef, fit.se, fit.dispersion, confidence_level)
 
-        return Interval(*np.moveaxis(self._each(single, (2, len(self.names))), -2, 0))
+        with threads.serial_blas:
+            return Interval(*np.moveaxis(self._each(single, (2, len(self.names))), -2, 0))
 
     def _restricted_test(self, hypothesis: Data, value: Data, by_score: bool) -> LinearTest:
         matrix, values = self._restrictions(hypothesis, value)
         raw = self._on_raw_columns(matrix)
-        results = self._each(lambda fit: fit._restrictor().test(raw, values, by_score), (2,))
-        statistic, df = np.moveaxis(results, -1, 0)
+        with threads.serial_blas:
+            results = self._each(lambda fit: fit._restrictor().test(raw, values, by_score), (2,))
+        statistic, df = results[..., 0], results[..., 1]
         statistic = np.where(self._testable(), statistic, np.nan) / self.dispersion
         return LinearTest.from_chi_square(
             statistic, np.nan_to_num(df).astype(int)[()], self._wald_df

@@ -1,6 +1,7 @@
 """Model formulas, through formulaic."""
 
 import copy
+import functools
 import importlib
 import re
 import sys
@@ -122,7 +123,7 @@ def _to_pandas(frame: "nw.DataFrame[Any]", names: list[str], text: str = "") -> 
 
 def _require_complete(frame: Any) -> None:
     for name in frame:
-        if frame[name].hasnans:
+        if pd.isna(frame[name].array).any():
             checks.no_nan(f"data[{name!r}]", np.where(frame[name].isna(), np.nan, 0))
 
 
@@ -141,20 +142,39 @@ def _caller_context(text: str, columns: list[str]) -> dict[str, Any]:
     }
 
 
+@functools.lru_cache(maxsize=64)
+def _parse(text: str, intercept: bool, available: tuple[str, ...]) -> Any:
+    """Parsing costs more than a small fit, and a simulation repeats one formula."""
+    if "~" not in text:
+        raise ValueError(f"a formula has the form 'y ~ x', not {text!r}")
+    parsed = formulaic.Formula.from_spec(
+        text + ("" if intercept else " - 1"),
+        context={"__formulaic_variables_available__": list(available)},
+    )
+    if not all(isinstance(side, formulaic.SimpleFormula) for side in (parsed.lhs, parsed.rhs)):
+        raise ValueError(f"a formula has one part on each side, without '|', unlike {text!r}")
+    return parsed
+
+
+def _response(lhs: Any, frame: Any, context: dict[str, Any]) -> Floats:
+    if len(lhs) == 1 and str(lhs[0]) in frame:
+        y = frame[str(lhs[0])].to_numpy()[:, None]
+        numeric = not isinstance(frame[str(lhs[0])].dtype, pd.CategoricalDtype)
+    else:
+        options = {"output": "numpy", "context": context, "na_action": "ignore"}
+        y, numeric = lhs.get_model_matrix(frame, **options).__wrapped__, True
+    if y.shape[1] != 1 or not numeric:
+        raise ValueError(f"the response {lhs} must be one numeric column")
+    return np.asarray(y[:, 0])
+
+
 def read(
     text: str, data: Data, vectors: dict[str, Data], intercept: bool, omit: bool
 ) -> tuple[Formula, Data, dict[str, Data], Flags | None]:
     """The formula, X, y with the other vectors (which may be named columns), and the rows kept."""
     source = as_frame(data)
-    if "~" not in text:
-        raise ValueError(f"a formula has the form 'y ~ x', not {text!r}")
     available = [name for name in source.columns if isinstance(name, str)]
-    parsed = formulaic.Formula.from_spec(
-        text + ("" if intercept else " - 1"),
-        context={"__formulaic_variables_available__": available},
-    )
-    if not all(isinstance(side, formulaic.SimpleFormula) for side in (parsed.lhs, parsed.rhs)):
-        raise ValueError(f"a formula has one part on each side, without '|', unlike {text!r}")
+    parsed = _parse(text, intercept, tuple(available))
     # formulaic cannot always tell which variables an expression reads, so look for their names.
     used, variables = (
         _mentioned(side, available) for side in ([*parsed.lhs, *parsed.rhs], parsed.rhs)
@@ -176,22 +196,15 @@ def read(
     _require_complete(frame)
 
     context = _caller_context(text, available)
-    y = parsed.lhs.get_model_matrix(
-        frame, output="numpy", context=context, na_action="ignore"
-    ).__wrapped__
-    if y.shape[1] != 1 or (
-        len(parsed.lhs) == 1
-        and isinstance(frame.dtypes.get(str(parsed.lhs[0])), pd.CategoricalDtype)
-    ):
-        raise ValueError(f"the response {parsed.lhs} must be one numeric column")
-    vectors["y"] = y[:, 0]
+    vectors["y"] = _response(parsed.lhs, frame, context)
     terms = [term for term in parsed.rhs if str(term) != "1"]
     intercept = len(terms) < len(parsed.rhs)
     if all(len(term.factors) == 1 and term.factors[0].expr in available for term in terms):
         variables = [term.factors[0].expr for term in terms]
         return Formula(variables, intercept, None, {}, {}, {}, {}), frame[variables], vectors, kept
 
-    levels = {name: frame[name].cat.categories.tolist() for name in frame.select_dtypes("category")}
+    dtypes = {name: frame[name].dtype for name in frame}
+    levels = {k: d.categories.tolist() for k, d in dtypes.items() if d.name == "category"}
     # Transforms can make missing values of their own, such as a value outside the bins of a cut.
     undefined: set[int] = set()
     matrix = parsed.rhs.get_model_matrix(

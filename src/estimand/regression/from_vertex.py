@@ -1,7 +1,6 @@
 """Fits that begin at the least check loss: the kernel first, then care where it is needed."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from estimand._core.typing import Array, Flags, Floats
 from estimand.regression._irls import Likelihood
 from estimand.regression._newton import Outcome
 from estimand.regression._residual_fits import TOTALS, ResidualFitter
-from estimand.regression.design import WORK_PER_TASK, Design
+from estimand.regression.design import WORK_PER_TASK, Design, blas_limit
 from estimand.regression.estimate import Status, WorkingEstimate, WorkingEstimates
 from estimand.regression.irls import Model, Run
 from estimand.regression.rescue import NO_WEIGHT, Rescued, conditioned, failure
@@ -76,7 +75,7 @@ def solve_from_vertex(
 
     if design.n_rows <= _MOST_ROWS and design.n_rows * design.size <= _MOST_ENTRIES:
         tasks = threads.split(len(data.sources), WORK_PER_TASK // (30 * design.work + 100_000))
-        with threads.serial_blas if design.size > 16 else nullcontext():
+        with blas_limit(design.size):
             threads.run(
                 fit, tasks, design.workers if threaded else 1, "fits" * model.progress or None
             )

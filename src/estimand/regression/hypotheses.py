@@ -22,6 +22,11 @@ class LinearTest(TestResult):
         The number of independent restrictions.
     df_resid : float or ndarray
         The degrees of freedom of the estimated dispersion; infinite if it is known.
+
+    Examples
+    --------
+    >>> print(es.lm(range(6), [1, 3, 2, 5, 4, 6]).wald_test("x1").pvalue.round(4))
+    0.0188
     """
 
     df: Values
@@ -46,6 +51,11 @@ class Contrast:
     confidence_interval : Interval
     cov : ndarray
         Their covariance matrix.
+
+    Examples
+    --------
+    >>> print(es.lm(range(6), [1, 3, 2, 5, 4, 6]).contrast([1, 10]).estimate.round(3))
+    10.143
     """
 
     estimate: Values
@@ -62,6 +72,11 @@ class Ellipsoid:
     ----------
     centre, cov : ndarray
     threshold : float or ndarray
+
+    Examples
+    --------
+    >>> es.lm(range(6), [1, 3, 2, 5, 4, 6]).confidence_ellipsoid().contains([[1, 1], [0, 0]])
+    array([ True, False])
     """
 
     centre: Floats
@@ -134,7 +149,9 @@ def independent_rows(matrix: Floats, value: Data) -> tuple[Floats, Floats]:
     values = checks.floats("value", value)
     if values.shape not in ((), (len(matrix),)) or not np.isfinite(values).all():
         raise ValueError(f"value must be one finite number or {len(matrix)}, not {value!r}")
-    values = np.broadcast_to(values, len(matrix))
+    values = np.full(len(matrix), values)
+    if (matrix[:, np.count_nonzero(matrix, axis=0) == 1] != 0).any(axis=1).all():
+        return matrix, values  # each row has a coefficient to itself
     largest = np.abs(matrix).max(axis=0)
     scaled = matrix / np.where(largest > 0, largest, 1)
     kept: list[int] = list(range(len(matrix)))

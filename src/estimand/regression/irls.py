@@ -75,7 +75,7 @@ class Model:
         """For the first fit. Rows that do not count, or lie at infinity, contribute nothing."""
         terms = self.family.row_terms(self.link, self.data.y[0], eta)
         idle = (self.data.counts() == 0) | np.isinf(eta)
-        for term in terms[1:]:
+        for term in terms[1:] if idle.any() else ():
             term[idle] = 0
         return terms
 

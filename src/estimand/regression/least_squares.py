@@ -29,6 +29,11 @@ class LinearFit(GLMFit):
 
     After generalized least squares, `fitted` and response residuals are on the data's own scale,
     and other residuals, leverages and robust covariances are those of the whitened rows.
+
+    Examples
+    --------
+    >>> round(es.lm(range(6), [1, 3, 2, 5, 4, 6]).sigma, 3)
+    0.971
     """
 
     _raw_coefs: Floats | None = None

@@ -155,7 +155,9 @@ def _fit(
     if loss is None:
         found = data.solver(curve, family, link, None, 1).solve(first)
         _, score, information = data.terms(family, link, None, 1)(found.values)
-        _require_interior(found, score, information, np.isin(data.y, family.mean_range))
+        low, high = family.mean_range
+        if (edge := (data.y == low) | (data.y == high)).any():
+            _require_interior(found, score, information, edge)
         pearson = (score[information > 0] ** 2 / information[information > 0]).sum()
         variance = dispersion = 1.0
         if family.estimates_dispersion:
@@ -173,10 +175,11 @@ def _fit(
         roots = np.sqrt(data.weights)
         _, psi, _, curvature = loss.terms(roots * (data.y - found.values), scale)
         variance, dispersion = variance_factor(psi, curvature, counts, rank), scale**2
-        information, loglik, exact = data.weights, np.nan, False
+        found = found._replace(root=whitening(found.jacobian, data.weights))
+        loglik, exact = np.nan, False
     if np.isnan(variance):
         warn("no degrees of freedom are left for the dispersion, so standard errors are NaN")
-    root = whitening(found.jacobian, information) * np.sqrt(variance)
+    root = found.root * np.sqrt(variance)
     return NonlinearFit(
         *(family, link, loss, found.deviance, dispersion, loglik, n, n - rank, rank),
         *(Status.CONVERGED, found.coef, root, bool(exact), model, jacobian, data, found.values),
@@ -185,8 +188,7 @@ def _fit(
 
 def _require_interior(found: CurveMinimum, score: Floats, information: Floats, edge: Flags) -> None:
     """Near a limit the gradient vanishes, but a step would still remove a row's residual."""
-    basis = whitening(found.jacobian, information)
-    moves = found.jacobian @ (basis @ (score @ found.jacobian @ basis))
+    moves = found.jacobian @ (found.root @ (score @ found.jacobian @ found.root))
     if (running := edge & (information * np.abs(moves) > 0.1 * np.abs(score))).any():
         raise ConvergenceError(
             f"no finite, interior estimate exists: the mean of row {running.argmax()} runs to the "

@@ -14,7 +14,7 @@ from estimand._core.results import Interval
 from estimand._core.typing import Data, Floats, Values
 from estimand.families import Family, Link
 from estimand.regression import sandwich
-from estimand.regression.base_fit import DATA_CHANGED
+from estimand.regression.base_fit import DATA_CHANGED, through_link
 from estimand.regression.coefficients import Coefficients
 from estimand.regression.curve import Curve, CurveData
 from estimand.regression.curve_solver import whitening
@@ -46,6 +46,12 @@ class NonlinearFit(Coefficients):
     n_obs, df_resid, rank : int
     status : Status
         Always "converged": a fit that fails raises `ConvergenceError`.
+
+    Examples
+    --------
+    >>> fit = es.nonlinear_least_squares(lambda x, b: b[0] ** x, [1, 2, 3], [2, 4.1, 8], [1.5])
+    >>> fit.predict([4]).round(2)
+    array([16.08])
     """
 
     family: Family
@@ -84,6 +90,7 @@ class NonlinearFit(Coefficients):
 
     @property
     def rss(self) -> float:
+        """The `deviance`."""
         return self.deviance
 
     @property
@@ -142,8 +149,7 @@ class NonlinearFit(Coefficients):
         curve = Curve.at(self._model, self._jacobian, x)
         values = curve(self._coef)
         errors = np.linalg.norm(curve.jacobian(self._coef, values) @ self._root, axis=1)
-        ends = self._wald_interval(values, errors, confidence_level)
-        return Interval(*np.sort([self.link.inverse(end) for end in ends], axis=0))
+        return through_link(self.link, self._wald_interval(values, errors, confidence_level))
 
     def robust_cov(self, kind: str | None = None, cluster: Data = None) -> Floats:
         """A sandwich covariance of the linearised model; see `RegressionFit.robust_cov`."""

@@ -11,6 +11,8 @@ from estimand.regression.data import row_values
 from estimand.regression.encoding import Encoding, Predictors
 from estimand.regression.estimate import Status, WorkingEstimates
 
+_FIRST = np.zeros(1, dtype=np.intp)
+
 
 class NewRows:
     """Checked rows and offsets, paired with the fits of a batch by broadcasting."""
@@ -41,18 +43,19 @@ class NewRows:
         if offset is not None:
             self.offset = row_values("offset", checks.floats("offset", offset), predictors)
             checks.finite("offset", np.asarray(self.offset))
-        fits, designs = (
-            np.arange(math.prod(shape)).reshape(shape)
-            for shape in (batch_shape, predictors.batch_shape)
-        )
-        pairs = np.broadcast(fits, designs)
-        self.shape, self.pairs = (*pairs.shape, self.design.n_rows), np.array(list(pairs), np.intp)
+        # For each row of the results, its fit and its design.
+        self.shape, self.fits, self.designs = (self.design.n_rows,), _FIRST, _FIRST
+        if batch_shape or predictors.batch_shape:
+            shapes = batch_shape, predictors.batch_shape
+            pairs = np.broadcast_arrays(*(np.arange(math.prod(s)).reshape(s) for s in shapes))
+            self.fits, self.designs = (indices.flatten() for indices in pairs)
+            self.shape = pairs[0].shape + self.shape
 
     def linear_predictor(self, estimates: WorkingEstimates) -> Floats:
-        fits, designs = self.pairs.reshape(-1, 2).T.copy()
+        fits, designs = self.fits, self.designs
         eta = self.design.products(designs, estimates.centres[fits], estimates.coefs[fits])
-        undetermined = 0
-        for row in np.flatnonzero(np.isin(fits, list(estimates.special))):
+        undetermined, special = 0, list(estimates.special)
+        for row in np.flatnonzero(np.isin(fits, special)) if special else ():
             estimate, raw = estimates[fits[row]], self.design.pick(designs[row])
             limits = estimate.row_limits(raw)
             eta[row] = estimate.basis.design(raw).product(estimate.coef) + limits
@@ -66,9 +69,11 @@ class NewRows:
 
     def variances(self, estimates: WorkingEstimates) -> Floats:
         """Of the linear predictors, at a dispersion of 1."""
-        out = np.empty((self.pairs.size // 2, self.design.n_rows))
-        for row, (fit, which) in enumerate(self.pairs.reshape(-1, 2)):
+        out = np.empty((len(self.fits), self.design.n_rows))
+        for row, (fit, which) in enumerate(zip(self.fits, self.designs, strict=True)):
             estimate, raw = estimates[fit], self.design.pick(which)
             forms = estimate.basis.design(raw).quadratic_forms(estimate.inverse)
-            out[row] = np.where(estimate.row_limits(raw) == 0, np.maximum(forms, 0), np.nan)
+            np.maximum(forms, 0, out=out[row])
+            if fit in estimates.special:
+                out[row, estimate.row_limits(raw) != 0] = np.nan
         return out.reshape(self.shape)

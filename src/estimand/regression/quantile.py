@@ -30,6 +30,11 @@ class QuantileFit(ResidualFit):
     Attributes
     ----------
     q : float
+
+    Examples
+    --------
+    >>> round(es.quantile_regression(range(5), [0, 1, 9, 3, 4]).objective, 9)
+    3.5
     """
 
     q: float

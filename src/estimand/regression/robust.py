@@ -29,6 +29,11 @@ class RobustFit(ResidualFit):
     Attributes
     ----------
     loss : Loss
+
+    Examples
+    --------
+    >>> round(es.regression.robust_regression(range(6), [1, 3, 2, 5, 4, 6]).scale, 3)
+    1.228
     """
 
     loss: Loss

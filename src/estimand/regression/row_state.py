@@ -1,5 +1,6 @@
 """A single fit brought together with its data again."""
 
+import math
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -54,7 +55,7 @@ class RowState:
         noise = 1e-12 * deviance + 1e-14 * np.sqrt(totals["magnitude"]) * np.sqrt(deviance)
         unchanged = (
             abs(weights @ self.terms.deviance - deviance) <= noise + 1e-27 * totals["magnitude"]
-            and np.isclose(weights.sum(), totals["weight"], rtol=1e-12, atol=0)
+            and math.isclose(weights.sum(), totals["weight"], rel_tol=1e-12)
             and same_values(self.terms.mean[rows], fitted[rows], data.y, data.offset)
         )
         if not unchanged:
@@ -70,9 +71,13 @@ class RowState:
         )
 
     @cached_property
+    def leverage(self) -> Floats:
+        return self.linearisation().leverage()
+
+    @cached_property
     def slack(self) -> Floats:
         """One minus the leverage; NaN for a row that is fitted exactly whatever its response."""
-        slack = 1 - self.linearisation().leverage()
+        slack = 1 - self.leverage
         return np.where(slack > 1e-10, slack, np.nan)
 
     def residuals(self, kind: str, dispersion: float) -> Floats:

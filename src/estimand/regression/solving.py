@@ -1,7 +1,6 @@
 """From a model, or a batch, to its estimates: the kernel first, then care where it is needed."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,7 +11,7 @@ from estimand._core.errors import ConvergenceError, warn
 from estimand._core.progress import Progress
 from estimand._core.typing import Array, Floats, Indices
 from estimand.regression.boundary import near_wall, walls_of
-from estimand.regression.design import Design
+from estimand.regression.design import Design, blas_limit
 from estimand.regression.encoding import Encoding
 from estimand.regression.estimate import Status, WorkingEstimate, WorkingEstimates
 from estimand.regression.firth import fit_firth
@@ -41,7 +40,7 @@ def solve(
     order = data.encoding.reported if order is None else order
     active = np.zeros(design.size, dtype=bool)
     active[order] = True
-    with threads.serial_blas if design.size > 16 else nullcontext():
+    with blas_limit(design.size):
         run = run_irls(
             model,
             design,

@@ -19,7 +19,8 @@ def evaluate(
     x_scale: float,
     order: int,
     t: Floats,
-    counts: Indices,
+    counts: Indices | None,
     out: Floats,
 ) -> None: ...
 def moments(x: Floats, y: Floats, weights: Floats | None, cells: Indices, out: Floats) -> None: ...
+def count_labels(cells: Indices, n_cells: int) -> Indices: ...

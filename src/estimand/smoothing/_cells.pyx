@@ -101,6 +101,18 @@ cdef void fold(double* triangle, Py_ssize_t size, double* tile, Py_ssize_t count
                 store(column + i, load(column + i) - share * load(pivot + i))
 
 
+cdef inline Py_ssize_t locate(
+    const double* breaks, Py_ssize_t n, double t, Py_ssize_t guess
+) noexcept nogil:
+    cdef Py_ssize_t half, low = 0
+    if 0 < guess < n and breaks[guess - 1] <= t < breaks[guess]:
+        return guess
+    while n > 1:
+        half = n // 2
+        low, n = low + half * (breaks[low + half - 1] <= t), n - half
+    return low + (breaks[low] <= t)
+
+
 def evaluate(
     const double[::1] breaks, const double[:, :, :, ::1] table, const double[::1] levels,
     double x_scale, int order, const double[::1] t, const Py_ssize_t[::1] counts, double[:, :] out,
@@ -108,24 +120,28 @@ def evaluate(
     """A derivative in scaled x, plus a level, by Taylor's formula from the nearer end of the piece.
 
     `table[row, i, side]` has the derivatives at break i; `counts` breaks are at most each t.
+    Without them each t is sought from the place of the last, which suits few or sorted points.
     """
-    cdef Py_ssize_t row, i, j, side, n = breaks.shape[0]
+    cdef Py_ssize_t row, i, j, side, count = 0, n = breaks.shape[0]
     cdef int r, size = table.shape[3]
     cdef double h, total
     cdef const double* derivatives
-    cdef double[::1] reciprocals = 1 / np.arange(1.0, size + 1)
+    cdef double reciprocals[32]
+    for r in range(32):
+        reciprocals[r] = 1.0 / (r + 1)
     with nogil:
         for row in range(table.shape[0]):
             for j in range(t.shape[0]):
-                i = min(max(counts[j] - 1, 0), n - 1)
+                count = locate(&breaks[0], n, t[j], count) if counts is None else counts[j]
+                i = min(max(count - 1, 0), n - 1)
                 if i < n - 1:
                     i += t[j] - breaks[i] > fabs(breaks[i + 1] - t[j])
-                side, h = i < counts[j], (t[j] - breaks[i]) * x_scale
+                side, h = i < count, (t[j] - breaks[i]) * x_scale
                 derivatives, total = &table[row, i, side, 0], 0 if h == h else h
                 for r in range(size - 1, order - 1, -1):
                     # A vanishing term must vanish at an infinite t too.
                     if total != 0:
-                        total *= h * reciprocals[r - order]
+                        total *= h * reciprocals[r - order] if r < 32 else h / (r - order + 1)
                     total += derivatives[r]
                 out[row, j] = levels[row] + total
 
@@ -138,29 +154,50 @@ def moments(
 
     The second pass removes the rounding of the first, and leaves the mean of equal values exact.
     """
-    cdef Py_ssize_t i, cell
-    cdef double[:, ::1] sums = np.zeros((out.shape[0], 3))
+    cdef Py_ssize_t i, k, cell, n_cells = out.shape[0]
+    # Neighbouring rows add to different copies, or sorted rows would each wait for the last.
+    cdef Py_ssize_t copies = 4 if x.shape[0] > 64 * n_cells else 1
+    cdef double[:, :, ::1] sums = np.zeros((n_cells, copies, 6))
     cdef bint weighted = weights is not None
     cdef double w, residual
+    cdef double* own
     with nogil:
         for i in range(x.shape[0]):
-            cell, w = cells[i], weights[i] if weighted else 1
-            out[cell, 0] += w
-            out[cell, 1] += w * x[i]
-            out[cell, 2] += w * y[i]
-        for cell in range(out.shape[0]):
+            own, w = &sums[cells[i], i & (copies - 1), 0], weights[i] if weighted else 1
+            own[0] += w
+            own[1] += w * x[i]
+            own[2] += w * y[i]
+        for cell in range(n_cells):
+            for i in range(copies):
+                for k in range(3):
+                    out[cell, k] += sums[cell, i, k]
             out[cell, 1] /= out[cell, 0]
             out[cell, 2] /= out[cell, 0]
         for i in range(x.shape[0]):
             cell, w = cells[i], weights[i] if weighted else 1
-            residual = y[i] - out[cell, 2]
-            sums[cell, 0] += w * (x[i] - out[cell, 1])
-            sums[cell, 1] += w * residual
-            sums[cell, 2] += w * residual * residual
-        for cell in range(out.shape[0]):
-            residual = sums[cell, 1] / out[cell, 0]
-            out[cell, 1] += sums[cell, 0] / out[cell, 0]
+            own, residual = &sums[cell, i & (copies - 1), 3], y[i] - out[cell, 2]
+            own[0] += w * (x[i] - out[cell, 1])
+            own[1] += w * residual
+            own[2] += w * residual * residual
+        for cell in range(n_cells):
+            own = &sums[cell, 0, 3]
+            for i in range(1, copies):
+                for k in range(3):
+                    own[k] += sums[cell, i, 3 + k]
+            residual = own[1] / out[cell, 0]
+            out[cell, 1] += own[0] / out[cell, 0]
             out[cell, 2] += residual
-            out[cell, 3] = sums[cell, 2] - sums[cell, 1] * residual
-            if out[cell, 3] <= 1e-10 * sums[cell, 2]:
+            out[cell, 3] = own[2] - own[1] * residual
+            if out[cell, 3] <= 1e-10 * own[2]:
                 out[cell, 3] = 0
+
+
+def count_labels(const Py_ssize_t[::1] cells, Py_ssize_t n_cells):
+    """`numpy.bincount` without its search for the range, and with copies as in `moments`."""
+    result = np.zeros((4, n_cells), dtype=np.intp)
+    cdef Py_ssize_t[:, ::1] counts = result
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(cells.shape[0]):
+            counts[i & 3, cells[i]] += 1
+    return result.sum(axis=0)

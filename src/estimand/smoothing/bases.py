@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from estimand._core import checks, threads
+from estimand._core import checks, sorting, threads
 from estimand._core.typing import Data, Floats, Values
 from estimand.smoothing import _recurrence
 from estimand.smoothing.samples import read_points
@@ -65,6 +65,11 @@ class Projection:
         The inner products of the function with the basis.
     squared_bias : float
         The squared distance of the expansion from the function, under the basis's measure.
+
+    Examples
+    --------
+    >>> print(es.smoothing.Legendre(2).project(np.exp)(0).round(4))
+    1.1752
     """
 
     basis: Basis
@@ -76,7 +81,13 @@ class Projection:
 
 
 class OrthonormalBasis(Basis):
-    """A basis that is orthonormal under a measure, which `quadrature` represents."""
+    """A basis that is orthonormal under a measure, which `quadrature` represents.
+
+    Examples
+    --------
+    >>> print(es.smoothing.Legendre(2).kernel(1, 1).round(9))
+    2.0
+    """
 
     def __init__(self, size: int) -> None:
         self.size = checks.count("size", size)
@@ -153,7 +164,13 @@ class Legendre(_IntervalBasis):
 
 class Chebyshev(_IntervalBasis):
     """The first `size` Chebyshev polynomials, orthonormal under ``du / sqrt(1 - u**2)``, where u
-    runs from -1 to 1 over `domain`."""
+    runs from -1 to 1 over `domain`.
+
+    Examples
+    --------
+    >>> es.smoothing.Chebyshev(3)(1).round(3)
+    array([0.564, 0.798, 0.798])
+    """
 
     def __init__(self, size: int, domain: Data = (-1, 1)) -> None:
         super().__init__(size, domain)
@@ -184,7 +201,13 @@ class _Waves(_IntervalBasis):
 
 class Cosine(_Waves):
     """1, cos(pi u), cos(2 pi u), ..., orthonormal under dx, where u runs from 0 to 1 over
-    `domain`. The function need not be periodic."""
+    `domain`. The function need not be periodic.
+
+    Examples
+    --------
+    >>> es.smoothing.Cosine(3)(1).round(3)
+    array([ 1.   , -1.414,  1.414])
+    """
 
     def columns(self, x: Floats) -> Floats:
         return np.asfortranarray(self._harmonics(np.pi * self._unit(x), self.size).real.T)
@@ -192,7 +215,13 @@ class Cosine(_Waves):
 
 class Fourier(_Waves):
     """1, sin(2 pi u), cos(2 pi u), sin(4 pi u), ..., orthonormal under dx, where u runs from 0 to 1
-    over `domain`, which is one period."""
+    over `domain`, which is one period.
+
+    Examples
+    --------
+    >>> es.smoothing.Fourier(3)(0.125).round(3)
+    array([1., 1., 1.])
+    """
 
     def columns(self, x: Floats) -> Floats:
         waves = self._harmonics(2 * np.pi * (self._unit(x) % 1), self.size // 2 + 1)
@@ -216,7 +245,13 @@ class Recurrence(NamedTuple):
 
 class Hermite(OrthonormalBasis):
     """The first `size` Hermite polynomials, orthonormal under ``exp(-u**2 / 2) du`` or, for
-    ``kind="physicists"``, under ``exp(-u**2) du``, where ``u = (x - loc) / scale``."""
+    ``kind="physicists"``, under ``exp(-u**2) du``, where ``u = (x - loc) / scale``.
+
+    Examples
+    --------
+    >>> es.smoothing.Hermite(3)(2).round(3)
+    array([0.632, 1.263, 1.34 ])
+    """
 
     def __init__(
         self, size: int, *, kind: str = "probabilists", loc: float = 0, scale: float = 1
@@ -264,9 +299,13 @@ class OrthogonalPolynomials(OrthonormalBasis):
         super().__init__(size)
         given = {"x": x} | ({} if weights is None else {"weights": weights})
         arrays = checks.finite_rows(given, "raise")
-        nodes, labels = np.unique(arrays["x"], return_inverse=True)
-        masses = np.bincount(labels, arrays.get("weights")).astype(float)
-        self._nodes, self._masses = nodes[masses > 0], masses[masses > 0]
+        if weights is None:
+            nodes, counts = np.unique(arrays["x"], return_counts=True)
+            self._nodes, self._masses = nodes, counts.astype(float)
+        else:
+            nodes, labels = np.unique(arrays["x"], return_inverse=True)
+            masses = np.bincount(labels, arrays["weights"]).astype(float)
+            self._nodes, self._masses = nodes[masses > 0], masses[masses > 0]
         if len(self._nodes) < self.size:
             raise ValueError(
                 f"{self.size} polynomials need as many distinct x with positive weight, but there "
@@ -290,8 +329,8 @@ class OrthogonalPolynomials(OrthonormalBasis):
     def columns(self, x: Floats) -> Floats:
         # At a node the polynomials of high degree are a minimal solution of the recurrence, which
         # loses them; the values that were orthogonalised are kept instead.
-        places = np.minimum(np.searchsorted(self._nodes, x), len(self._nodes) - 1)
-        out, new = self._values[places, : self.size], self._nodes[places] != x
+        places = sorting.count_at_most(self._nodes, x, None) - 1
+        out, new = self._values.take(places, axis=0)[:, : self.size], self._nodes.take(places) != x
         if new.any():
             out[new] = self._scaled.columns((x[new] - self._centre) / self._unit, self.size)
         return out

@@ -39,6 +39,11 @@ class RegressionSpline(Spline):
         As for `SmoothingSpline`.
     df_resid : float
         The number of rows with weight, less `edf`.
+
+    Examples
+    --------
+    >>> es.regression_spline(range(6), [1, 3, 2, 5, 4, 6], [2.5], 1).derivative([1, 4]).round(3)
+    array([0.886, 0.886])
     """
 
     basis: BSplineBasis
@@ -139,11 +144,13 @@ class _Penalised:
 
     def totals(self, triangle: band.Triangle) -> tuple[float, float]:
         """The residual sum of squares and the edf."""
-        upper, coef = self.data.upper, triangle.solve()[:, 0]
-        places = np.add.outer(*map(np.arange, upper.shape))
-        misfit = (upper * coef.take(places, mode="clip")).sum(axis=1) - self.data.rotated[:, 0]
-        leverages = band.BandFactor(triangle.upper).inverse_quadratic(upper, places[:, 0])
-        return float(self.data.squares[0] + misfit @ misfit), float(leverages.sum())
+        coefs = triangle.solve().take(self._columns, mode="clip")
+        misfit = np.vecdot(self.data.upper, coefs) - self.data.rotated[:, 0]
+        return float(self.data.squares[0] + misfit @ misfit), triangle.trace_with(self.data)
+
+    @cached_property
+    def _columns(self) -> Indices:
+        return np.asarray(np.add.outer(*map(np.arange, self.data.upper.shape)))
 
     def scores(
         self, criterion: str, rows: Indices, logs: Floats, dispersion: float | None = None

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from estimand._core import checks, sorting
+from estimand._core.labels import label_codes
 from estimand._core.typing import Data, Floats, Indices
+from estimand.smoothing import _cells
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -20,6 +22,11 @@ class Partition:
         The cell of each row, from 0.
     counts : ndarray
         The number of rows in each cell.
+
+    Examples
+    --------
+    >>> es.smoothing.Partition.from_labels(["b", "a", "b"]).counts
+    array([1, 2])
     """
 
     edges: Floats | None
@@ -32,13 +39,15 @@ class Partition:
         values = np.asarray(labels)
         if values.ndim not in (1, 2):
             raise ValueError(f"labels must have one or two dimensions, not shape {values.shape}")
-        present = np.vectorize(_is_present, otypes=[bool])
-        valid = present(values) if values.dtype.kind == "O" else values == values
-        checks.require(valid, "labels", values, "missing labels are not allowed")
         codes = np.zeros(len(values), dtype=np.intp)
-        for column in np.atleast_2d(values.T):
-            levels, within = np.unique(column, return_inverse=True)
-            codes = np.unique(codes * len(levels) + within, return_inverse=True)[1]
+        if not values.size:
+            raise ValueError("labels is empty, so there is nothing to partition")
+        for column in [labels] if values.ndim == 1 else values.T:
+            within = label_codes("labels", column, len(values))
+            checks.require(
+                within >= 0, "labels", np.asarray(column), "missing labels are not allowed"
+            )
+            codes = np.unique(codes * (within.max() + 1) + within, return_inverse=True)[1]
         return cls(None, codes, np.bincount(codes))
 
     @property
@@ -62,10 +71,6 @@ class Partition:
 
     def __repr__(self) -> str:
         return f"Partition(cells={len(self.counts)}, empty={len(self.empty)})"
-
-
-def _is_present(label: object) -> bool:
-    return label is not None and type(label).__name__ != "NAType" and bool(label == label)
 
 
 def partition(
@@ -117,7 +122,7 @@ def partition(
     else:
         edges = _equal_counts(sorting.sort(values, workers), checks.count("cells", cells))
     labels = sorting.count_at_most(edges[1:-1], values, workers)
-    return Partition(edges, labels, np.bincount(labels, minlength=len(edges) - 1))
+    return Partition(edges, labels, _cells.count_labels(labels, len(edges) - 1))
 
 
 def _equal_counts(x: Floats, n_cells: int) -> Floats:

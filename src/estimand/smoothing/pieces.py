@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from estimand._core import checks, sorting, threads
+from estimand._core._buckets import is_sorted
 from estimand._core.errors import warn
 from estimand._core.results import Interval
 from estimand._core.typing import Data, Floats, Indices, Values
@@ -17,6 +18,8 @@ from estimand.smoothing.samples import unbatched
 
 if TYPE_CHECKING:
     from scipy.interpolate import BSpline, PPoly
+
+_FEW_POINTS = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,16 +41,21 @@ class Pieces:
         """A derivative in scaled x, with a first axis for the batch. `counts`, if they are known,
         are the numbers of breaks at or below each t."""
         flat = checks.contiguous(t.ravel())
-        found = sorting.count_at_most(self.breaks, flat, self.workers) if counts is None else counts
-        levels, out = self.levels * (order == 0), np.empty((len(self.table), len(flat)))
-        threads.run(
-            lambda c: _cells.evaluate(
-                *(self.breaks, self.table, levels, 1 / self.x_unit, order),
-                *(flat[c], found[c], out[:, c]),
-            ),
-            sorting.chunks_of(len(flat)),
-            self.workers,
-        )
+        out = np.empty((len(self.table), len(flat)))
+        levels = self.levels if order == 0 else np.zeros_like(self.levels)
+        fixed = self.breaks, self.table, levels, 1 / self.x_unit, order
+        if len(flat) <= _FEW_POINTS:
+            _cells.evaluate(*fixed, flat, counts, out)
+            return out.reshape(len(out), *t.shape)
+        if counts is None and not (len(flat) > 4 * len(self.breaks) and is_sorted(flat)):
+            counts = sorting.count_at_most(self.breaks, flat, self.workers)
+
+        def evaluate(some: slice) -> None:
+            _cells.evaluate(
+                *fixed, flat[some], None if counts is None else counts[some], out[:, some]
+            )
+
+        threads.run(evaluate, sorting.chunks_of(len(flat)), self.workers)
         return out.reshape(len(out), *t.shape)
 
     def __call__(self, t: Data, order: int = 0) -> Values:

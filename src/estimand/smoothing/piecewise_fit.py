@@ -87,6 +87,11 @@ class PiecewiseFit(Tabular):
         The mean at each x, in input order.
     dispersion : float
         Given, fixed by the family, or Pearson's estimate from all cells.
+
+    Examples
+    --------
+    >>> es.smoothing.piecewise_regression(range(6), [1, 3, 2, 5, 4, 6], 2)([1, 4])
+    array([2., 5.])
     """
 
     partition: Partition

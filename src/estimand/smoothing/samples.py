@@ -35,6 +35,18 @@ class Sample(NamedTuple):
         return Sample(self.x[keep], y, self.weights[keep], offset, self.batch_shape)
 
 
+def _is_clean(values: Data) -> bool:
+    """Whether it is already what the kernels take, which spares a small fit most of its time."""
+    return (
+        type(values) is np.ndarray
+        and values.dtype == np.float64
+        and values.ndim == 1
+        and values.flags.c_contiguous
+        and values.flags.aligned
+        and np.count_nonzero(np.isfinite(values)) == len(values)
+    )
+
+
 def read_sample(
     x: Data,
     y: Data,
@@ -47,6 +59,8 @@ def read_sample(
 ) -> Sample:
     threads.check_workers(workers)
     nan_policy = checks.option("nan_policy", nan_policy, ("raise", "omit"))
+    if weights is None and offset is None and _is_clean(x) and _is_clean(y) and len(x) == len(y):
+        return Sample(x, y[None], None, None, ())
     optional = {"weights": weights, "offset": offset}
     given = {"x": x, "y": y} | {name: data for name, data in optional.items() if data is not None}
     arrays = {name: checks.floats(name, data) for name, data in given.items()}

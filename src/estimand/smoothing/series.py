@@ -35,6 +35,11 @@ class SeriesFit(Tabular):
         The criterion for 1, 2, ... terms, as far as they were tried.
     df_resid : int
         The number of rows with weight, less `n_terms`.
+
+    Examples
+    --------
+    >>> es.smoothing.series_estimator(range(6), [1, 3, 2, 5, 4, 6], "legendre", 2)([0, 5]).round(3)
+    array([1.286, 5.714])
     """
 
     basis: bases.Basis
@@ -131,7 +136,8 @@ def series_estimator(
     >>> print(fit.n_terms, fit(0.5).round(6))
     4 -0.375
     """
-    from scipy.linalg.lapack import dtrtri, dtrtrs
+    from scipy.linalg.blas import dtrsv
+    from scipy.linalg.lapack import dtrtri
 
     criterion = checks.option("criterion", criterion, ("gcv", "aic", "bic"))
     sample = samples.read_sample(x, y, weights, nan_policy, workers)
@@ -161,14 +167,16 @@ def series_estimator(
     while True:
         functions = _named(basis, size, used) if isinstance(basis, str) else basis.first(size)
         upper = _triangle(functions, size, used, weight_unit, y_unit, workers)
-        weak = np.abs(np.diag(upper)) <= band.SMALLEST_PIVOT * np.abs(upper).max(axis=0)
-        rank = int(np.argmax(np.append(weak[:size], True)))
+        sizes = np.abs(upper)
+        weak = sizes.diagonal() <= band.SMALLEST_PIVOT * sizes.max(axis=0)
+        weak[size] = True
+        rank = int(weak.argmax())
         if rank < (1 if n_terms is None else size):
             raise ValueError(
                 f"on these x, term {rank + 1} of the basis is zero or depends on those before it; "
                 "use fewer terms, or another basis"
             )
-        squares = np.cumsum(upper[::-1, size] ** 2)[::-1]
+        squares = (upper[::-1, size] ** 2).cumsum()[::-1]
         # Residuals at the level of rounding must not decide how many terms there are.
         floor = 1e-29 * squares[0] + 1e-300
         scores = _scores(criterion, np.maximum(squares[1 : rank + 1], floor), n)
@@ -186,7 +194,7 @@ def series_estimator(
         size = min(2 * size, limit)
 
     inverse = dtrtri(upper[:terms, :terms])[0]
-    coef = dtrtrs(upper[:terms, :terms], upper[:terms, size])[0] * y_unit
+    coef = dtrsv(upper[:terms, :terms], upper[:terms, size]) * y_unit
     variance = float(squares[terms] / (n - terms)) if n > terms else np.nan
     functions = functions.first(terms)
     with np.errstate(over="ignore"):

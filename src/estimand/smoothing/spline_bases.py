@@ -1,7 +1,7 @@
 """B-splines, their penalties, and truncated powers."""
 
 import math
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -13,6 +13,8 @@ from estimand.smoothing.bases import Basis
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
+
+_gauss_rule = cache(np.polynomial.legendre.leggauss)
 
 
 class _KnotBasis(Basis):
@@ -34,8 +36,9 @@ class _KnotBasis(Basis):
             raise ValueError("a spline basis needs at least 2 distinct x")
         if np.ndim(knots) > 0:
             given = checks.vector("knots", checks.floats("knots", knots))
-            ends = [low] * (not (given <= low).any()) + [high] * (not (given >= high).any())
-            return cls(np.concatenate([given, ends]), degree)
+            first, last = given.min(initial=np.inf), given.max(initial=-np.inf)
+            ends = [low] * bool(low < first), [high] * bool(high > last)
+            return cls(np.concatenate([ends[0], given, ends[1]]), degree)
         from estimand.empirical import quantile
 
         count = checks.count("knots", knots, 0)
@@ -51,6 +54,13 @@ class _KnotBasis(Basis):
 
 def _sorted_knots(knots: Data) -> Floats:
     values = checks.vector("knots", checks.floats("knots", knots))
+    if (
+        len(values)
+        and -np.inf < values[0]
+        and values[-1] < np.inf
+        and (values[1:] > values[:-1]).all()
+    ):
+        return values.copy()
     checks.require(np.isfinite(values), "knots", values, "it must be finite")
     values = np.sort(values)
     if (repeats := values[1:] == values[:-1]).any():
@@ -63,6 +73,12 @@ class TruncatedPower(_KnotBasis):
 
     They span the same splines as `BSplineBasis`, and take the same arguments. Their coefficients
     are easier to read, but the columns are far closer to dependent.
+
+    Examples
+    --------
+    >>> es.smoothing.TruncatedPower([0, 1, 2], degree=1)([0.5, 1.5])
+    array([[1. , 0.5, 0. ],
+           [1. , 1.5, 0.5]])
     """
 
     def columns(self, x: Floats) -> Floats:
@@ -142,7 +158,9 @@ class BSplineBasis(_KnotBasis):
             )
         rows, knots = np.ones((self.size, 1)), self.knot_vector
         for r in range(1, order + 1):
-            rows = np.pad(rows[1:], [(0, 0), (1, 0)]) - np.pad(rows[:-1], [(0, 0), (0, 1)])
+            rows, last = np.zeros((self.size - r, r + 1)), rows
+            rows[:, 1:] = last[1:]
+            rows[:, :-1] -= last[:-1]
             if penalty == "roughness":
                 widths = knots[self.degree + 1 : -r] - knots[r : self.size]
                 rows *= ((self.degree + 1 - r) * x_unit / widths)[:, None]
@@ -156,7 +174,7 @@ class BSplineBasis(_KnotBasis):
 
     def _gram_factor(self, x_unit: float) -> Floats:
         """The bands of the Cholesky factor of the integrals of products, by Gauss's rule."""
-        nodes, weights = np.polynomial.legendre.leggauss(self.degree + 1)
+        nodes, weights = _gauss_rule(self.degree + 1)
         u, k = (nodes[:, None] + 1) / 2, np.arange(self.degree + 1)
         bernstein = binomials(self.degree) * u**k * (1 - u) ** k[::-1]
         roots = np.sqrt(np.outer(np.diff(self.knots) / x_unit / 2, weights))
@@ -180,5 +198,6 @@ class BSplineBasis(_KnotBasis):
         return self._penalty("difference", order)
 
 
+@cache
 def binomials(degree: int) -> Floats:
     return np.array([math.comb(degree, k) for k in range(degree + 1)], dtype=float)

@@ -67,6 +67,11 @@ class SmoothingSpline(Spline):
         with NaN results.
     family : Family or None
         With any theta that was estimated; None for a least-squares spline.
+
+    Examples
+    --------
+    >>> round(es.smoothing_spline(range(6), [1, 3, 2, 5, 4, 6], lam=1).integral(0, 5), 3)
+    17.5
     """
 
     fitted: Floats

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from estimand._core import threads
 from estimand._core.errors import ConvergenceError
@@ -20,7 +20,7 @@ _GRADED = 1e5
 
 def lapack_threads(size: int) -> AbstractContextManager[None]:
     """Threads gain a decomposition of moderate size little, and cost it dearly on a busy host."""
-    return threads.serial_blas if 32 < size <= 1500 else nullcontext()
+    return threads.serial_blas if 16 < size <= 1500 else nullcontext()
 
 
 def safe(values: Floats) -> Floats:
@@ -54,7 +54,8 @@ def solve_upper(upper: Floats, rows: Floats, *, transposed: bool = False) -> Flo
     """Each row x of the result has ``upper @ x``, or ``x @ upper``, equal to that of `rows`."""
     if not rows.size:
         return rows
-    return np.asarray(lapack.dtrtrs(upper, rows.T, trans=int(transposed))[0]).T
+    # LAPACK's dtrtrs wakes the BLAS threads for the smallest system, which stalls on a busy host.
+    return np.asarray(blas.dtrsm(1, upper, rows.T, trans_a=int(transposed))).T.reshape(rows.shape)
 
 
 def independent_qr(

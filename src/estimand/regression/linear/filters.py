@@ -17,6 +17,14 @@ class Filter(ABC):
     ----------
     parameters : float or array_like, optional
         One value, or a grid to choose from; by default a grid that suits the spectrum.
+
+    Examples
+    --------
+    >>> class Landweber(es.regression.Filter):
+    ...     def weights(self, parameter, eigenvalues):
+    ...         return 1 - (1 - eigenvalues / 2) ** parameter
+    >>> es.regression.sequence_model([4, 8]).fit(Landweber(2)).coef
+    array([3., 6.])
     """
 
     parameter_name = "parameter"
@@ -59,6 +67,11 @@ class Tikhonov(Filter):
     ----------
     lam : float or array_like, optional
         By default ten values to a decade, from well below the eigenvalues to well above them.
+
+    Examples
+    --------
+    >>> es.regression.sequence_model([4, 8]).fit(es.regression.Tikhonov(3)).coef
+    array([1., 2.])
     """
 
     parameter_name = "lam"
@@ -88,6 +101,11 @@ class Taper(Filter):
     ----------
     size : float or array_like, optional
     power : float
+
+    Examples
+    --------
+    >>> es.regression.sequence_model([4, 4, 4]).fit(es.regression.Taper(4)).coef
+    array([3., 2., 1.])
     """
 
     parameter_name = "size"
@@ -121,6 +139,11 @@ class Cutoff(Taper):
     ----------
     size : int or array_like, optional
         By default every size, or past 2,000 directions a fine geometric grid.
+
+    Examples
+    --------
+    >>> es.regression.sequence_model([3, 2, 1]).fit(es.regression.Cutoff(2)).coef
+    array([3., 2., 0.])
     """
 
     def __init__(self, size: Data = None) -> None:

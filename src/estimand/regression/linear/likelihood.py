@@ -54,6 +54,11 @@ class QuadraticLikelihood(Coefficients):
     `cov` is the sandwich covariance, on which `se`, `summary`, `contrast` and `wald_test` rest;
     those take the estimate to be normal. `confidence_set` is the likelihood's own ellipsoid, with a
     threshold that makes it valid for the stated noise.
+
+    Examples
+    --------
+    >>> print(es.regression.quadratic_likelihood([[4]], [4]).excess([0]))
+    2.0
     """
 
     _coef: Floats | None

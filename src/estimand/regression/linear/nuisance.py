@@ -15,6 +15,7 @@ from estimand._core.errors import ConvergenceError
 from estimand._core.typing import Data, Floats
 from estimand.bounds.noise import Noise
 from estimand.regression.coefficients import Coefficients
+from estimand.regression.data import POLICIES
 from estimand.regression.encoding import Predictors
 from estimand.regression.linear import algebra
 from estimand.regression.linear.likelihood import (
@@ -44,6 +45,12 @@ class LinearEstimate(Coefficients):
         How often the two blocks were alternated.
     converged : bool
         Whether alternation has reached the profile estimate.
+
+    Examples
+    --------
+    >>> model = es.regression.partitioned(range(6), [1, 3, 2, 5, 4, 6], of="x1")
+    >>> model.partial(1).coef.round(3)
+    array([0.964])
     """
 
     method: str
@@ -111,6 +118,11 @@ class PartitionedModel:
     Attributes
     ----------
     names, nuisance_names : list of str
+
+    Examples
+    --------
+    >>> round(es.regression.partitioned(range(6), [1, 3, 2, 5, 4, 6], of="x1").rate, 3)
+    0.682
     """
 
     names: list[str]
@@ -358,7 +370,7 @@ def _masked_with(nuisance: Data, X: Data, y: Data, nan_policy: str) -> Data:
     given, n = Predictors(nuisance), Predictors(X).n_rows
     if given.n_rows != n or given.batch_shape:
         raise ValueError(f"nuisance has {given.n_rows} rows, but X has {n}")
-    omit = checks.option("nan_policy", nan_policy, ("raise", "omit")) == "omit"
+    omit = checks.option("nan_policy", nan_policy, POLICIES) == "omit"
     lacking = given.missing_rows() if omit else np.zeros(n, dtype=bool)
     if given.mask is not None:
         lacking |= given.mask

@@ -24,6 +24,11 @@ class Risk(NamedTuple):
     Attributes
     ----------
     total, squared_bias, variance : float or ndarray
+
+    Examples
+    --------
+    >>> print(es.regression.sequence_model(eigenvalues=[1, 1], sigma=1).risk([1, 0], [3, 2]).total)
+    5.0
     """
 
     total: Values

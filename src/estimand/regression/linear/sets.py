@@ -39,6 +39,12 @@ class ConfidenceSet:
     threshold : float
     form : QuadraticForm
         The law of the statistic at the target, or bounds on it, if sigma is known.
+
+    Examples
+    --------
+    >>> region = es.ridge(range(6), [1, 3, 2, 5, 4, 6], 1, sigma=1).confidence_set()
+    >>> region.contains([[1, 1], [0, 0]])
+    array([ True, False])
     """
 
     centre: Floats

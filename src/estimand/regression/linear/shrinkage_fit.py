@@ -35,6 +35,12 @@ class ShrinkageFit(Tabular):
     criterion : str or None
         What chose the parameter; None if it was given.
     batch_shape : tuple of int
+
+    Examples
+    --------
+    >>> es.ridge(range(6), [1, 3, 2, 5, 4, 6], [1, 10]).path.round(3)
+    array([[1.405, 0.838],
+           [2.091, 0.564]])
     """
 
     criterion: str | None
@@ -204,8 +210,7 @@ class ShrinkageFit(Tabular):
         centres[:, encoding.reported] = self._gather(
             lambda p: np.broadcast_to(p.problem.presentation.centre, p.working.shape)
         ).reshape(len(coefs), -1)
-        fits, designs = rows.pairs.reshape(-1, 2).T.copy()
-        values = rows.design.products(designs, centres[fits], coefs[fits])
+        values = rows.design.products(rows.designs, centres[rows.fits], coefs[rows.fits])
         return np.asarray(values.reshape(rows.shape) + rows.offset)
 
     def target(self, truth: Data = None, *, mean: Data = None) -> Floats:

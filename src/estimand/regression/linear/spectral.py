@@ -24,6 +24,11 @@ class Oracle(NamedTuple):
     parameter : float
         NaN where the weights were unrestricted.
     weights : ndarray
+
+    Examples
+    --------
+    >>> es.regression.sequence_model(eigenvalues=[1, 1], sigma=1).oracle(truth=[3, 1]).weights
+    array([0.9, 0.5])
     """
 
     risk: float
@@ -45,6 +50,11 @@ class Spectrum:
         The scale of the errors, if it was given.
     batch_shape : tuple of int
         The leading axes of the response.
+
+    Examples
+    --------
+    >>> es.regression.spectrum(range(6), [1, 3, 2, 5, 4, 6]).eigenvalues.round(9)
+    array([17.5])
     """
 
     sigma: float | None

@@ -41,6 +41,11 @@ class MisspecifiedFit(QuadraticLikelihood):
     """A least-squares fit judged under the true law of the data; made by `misspecified`.
 
     It has all that a `QuadraticLikelihood` has, and holds a matrix of the size of X.
+
+    Examples
+    --------
+    >>> round(es.regression.misspecified(range(6), true_covariance=2).miss_rate(), 3)
+    0.224
     """
 
     _noise: TrueNoise = field(kw_only=True)
