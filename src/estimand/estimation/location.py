@@ -31,7 +31,13 @@ def _signed_power(exponent: float, e: Floats) -> Values:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class LocationEstimate(Estimate):
-    """An `Estimate` of location. `scale` is the unit in which residuals were measured."""
+    """An `Estimate` of location. `scale` is the unit in which residuals were measured.
+
+    Examples
+    --------
+    >>> print(round(es.estimation.robust_location([1, 2, 4, 7, 50]).scale, 3))
+    4.448
+    """
 
     scale: Values = 1.0
     _psi: Psi = np.sign
@@ -205,11 +211,11 @@ def weighted_mean(x: Data, variances: Data, *, nan_policy: str = "raise") -> Est
     values, spreads = checks.finite_rows({"x": x, "variances": variances}, policy).values()
     if not len(values):
         raise ValueError("x has no observations")
-    weights = spreads.min() / positive("variances", spreads)
-    cov = np.array([[spreads.min() / weights.sum()]])
-    return Estimate(
-        np.average(values, weights=weights, keepdims=True), cov, ["mean"], "Weighted mean"
-    )
+    if not (least := spreads.min()) > 0:
+        positive("variances", spreads)
+    total = (weights := least / spreads).sum()
+    weights *= values
+    return Estimate(weights.sum(keepdims=True) / total, least / total, ["mean"], "Weighted mean")
 
 
 def proportion(successes: Data, n: Data) -> Estimate:

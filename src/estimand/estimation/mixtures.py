@@ -34,6 +34,12 @@ class Mixture(MixtureFit):
     """A `MixtureFit` whose `parameters` have a row for each component, in increasing order.
 
     `components` is the model, or the known laws.
+
+    Examples
+    --------
+    >>> fit = es.estimation.mixture("poisson", [0, 1, 2, 48, 50, 52], 2, rng=1)
+    >>> fit.parameters.ravel().round(3)
+    array([ 1., 50.])
     """
 
     parameters: Floats

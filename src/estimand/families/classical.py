@@ -1,14 +1,16 @@
 """Classical models that are not families of a regression."""
 
+import functools
 import itertools
 import math
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.special import gammaln, ndtr, xlogy
 
-from estimand._core import checks
+from estimand._core import checks, threads
 from estimand._core.typing import Data, Floats, Values
 from estimand.families import divergences
 from estimand.families.divergences import check_order
@@ -19,10 +21,19 @@ from estimand.families.samples import positive
 from estimand.families.standard import Gamma, Poisson
 from estimand.families.summaries import SufficientStatistic
 
+# Rows whose temporary arrays stay in the cache.
+_BLOCK = 1 << 16
+
 
 @dataclass(frozen=True)
 class Volatility(Dispersed):
-    """The normal law with mean 0, indexed by its variance. The natural statistic is x ** 2."""
+    """The normal law with mean 0, indexed by its variance. The natural statistic is x ** 2.
+
+    Examples
+    --------
+    >>> print(es.families.Volatility().mle([-1, 3]))
+    5.0
+    """
 
     family: ExponentialFamily = field(default=Gamma(), init=False, repr=False)
     dispersion: float = field(default=2.0, init=False, repr=False)
@@ -84,6 +95,12 @@ class Normal(Model):
         shift = mu * (1 - mu) * (a[0] - b[0]) ** 2 / (2 * (mu * a[1] + (1 - mu) * b[1]))
         return Volatility().hellinger_rate(a[1], b[1], mu) + shift
 
+    def is_regular(self, theta: Data) -> bool:
+        return True
+
+    def _mle_covariance(self, vector: Floats, n: float) -> Floats:
+        return np.diag([vector[1] / n, 2 * vector[1] ** 2 / n])
+
     def fisher_information(self, theta: Data) -> Values:
         variance = self.check_parameter(theta)[1]
         return np.diag([1 / variance, 0.5 / variance**2])
@@ -93,12 +110,17 @@ class Normal(Model):
         return np.column_stack([slope, (slope * slope - 1 / vector[1]) / 2])
 
     def _statistic(self, x: Floats, weights: Floats | None) -> Values:
+        if len(x) > _BLOCK:
+            spans = threads.split(len(x), _BLOCK)
+            parts = (self._reduce(x[s], None if weights is None else weights[s]) for s in spans)
+            return functools.reduce(operator.add, parts).value
         # About one of the values, so that constant data give exactly zero.
         origin = x[0 if weights is None else weights.argmax()]
         gaps = x - origin
-        mean = np.average(gaps, weights=weights)
+        mean = gaps.sum() / len(x) if weights is None else (gaps * weights).sum() / weights.sum()
         gaps -= mean
-        return origin + mean, gaps @ (gaps if weights is None else gaps * weights)
+        # BLAS would wake its threads for this product, which can take longer than all the rest.
+        return origin + mean, np.einsum("i,i", gaps, gaps if weights is None else gaps * weights)
 
     def _merge(self, a: SufficientStatistic, b: SufficientStatistic) -> Values:
         gap, share = b.value[0] - a.value[0], b.n / (a.n + b.n)
@@ -127,6 +149,11 @@ class Uniform(Model):
     """The uniform law on [0, theta], or with `discrete` on 1, ..., theta.
 
     Its sufficient statistic is the maximum. It is not regular, and has no Fisher information.
+
+    Examples
+    --------
+    >>> print(es.families.Uniform().mle([1, 7, 4]))
+    7.0
     """
 
     discrete: bool = False
@@ -194,6 +221,11 @@ class Laplace(Model):
     """The Laplace law: theta is its location if `scale` is given, else (location, scale).
 
     The estimate of location is the median; where a whole gap maximises, its middle.
+
+    Examples
+    --------
+    >>> es.families.Laplace().mle([1, 2, 6]).round(4)
+    array([2.    , 1.6667])
     """
 
     scale: float | None = None
@@ -246,6 +278,17 @@ class Laplace(Model):
         scores = [np.sign(x - location), np.abs(x - location) / scale - 1]
         return np.asarray(np.column_stack(scores[: len(vector)]) / scale)
 
+    def _mle(self, x: Floats, weights: Floats | None) -> Values:
+        if weights is not None:
+            return super()._mle(x, weights)
+        # The sufficient statistic is the sorted sample, of which the middle is enough.
+        parted, half = np.partition(x, len(x) // 2), len(x) // 2
+        median = parted[half] if len(x) % 2 else parted[half] / 2 + parted[:half].max() / 2
+        if self.scale is not None:
+            return median
+        parted -= median
+        return np.array([median, np.abs(parted, out=parted).sum() / len(x)])
+
     def _estimate(self, statistic: SufficientStatistic) -> Values:
         values, counts = statistic.value
         below = counts.cumsum()
@@ -266,6 +309,11 @@ class Multinomial(Model):
 
     An observation is a row of counts, and the sufficient statistic is their sum. The information
     is ``trials * diag(1 / theta)``, which acts on directions that sum to zero.
+
+    Examples
+    --------
+    >>> es.families.Multinomial(3, 4).mle([[1, 1, 2], [0, 3, 1]])
+    array([0.125, 0.5  , 0.375])
     """
 
     n_categories: int
