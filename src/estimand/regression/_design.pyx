@@ -15,6 +15,7 @@ cdef enum:
     # Rows in a register block of the Gram matrix: AVX-512 has twice the registers of the others.
     HEIGHT = 3 + WIDTH // 8
     CENTRE_SAMPLE = 9
+    MANY_COLUMNS = 32
 
 cdef double ONE = 1
 
@@ -60,6 +61,25 @@ cdef inline void add_gram_rows(
 cdef inline const double* next_tile(const Column* last, const Tile* tile) noexcept nogil:
     """Where the following rows begin, in a design that is stored by rows."""
     return last.data + tile.which * last.batch_step + (tile.start + BLOCK - 1) * last.row_step
+
+
+cdef inline void transpose(
+    const double* source, Py_ssize_t step, const double* centre, Py_ssize_t n_columns,
+    Py_ssize_t n_rows, double* out,
+) noexcept nogil:
+    """Neighbouring columns, in fours. Many are read along the rows, as they lie in memory."""
+    cdef vec four[4]
+    cdef Py_ssize_t i, j, k
+    cdef const double* ahead
+    for 0 <= i < n_rows by WIDTH:
+        ahead = source + (i + 16) * step
+        for j in range(0, n_columns, 4):
+            for k in range((WIDTH + 1) // 2 if n_columns > 4 else 0):
+                prefetch(ahead)
+                ahead += 8
+            load_columns(source + i * step + j, step, four)
+            for k in range(4):
+                store(out + (j + k) * PITCH + i, four[k] - centre[j + k])
 
 
 cdef class DesignKernel:
@@ -137,39 +157,44 @@ cdef class DesignKernel:
         cdef const double* source
         cdef double* out
         cdef double centres[4]
-        cdef vec four[4]
+        cdef double centre
         tile.start, tile.count, tile.size = start, count, padded(count)
         while j < self.n_dense:
             column, out = self.columns + j, tile.dense + j * PITCH
             step, group = column.row_step, 1
             source = column.data + tile.which * column.batch_step + start * step
-            centres[0] = tile.centre[j]
+            centre = tile.centre[j]
             while (
-                group < 4 and j + group < self.n_dense and column[group].data == column.data + group
+                j + group < self.n_dense and column[group].data == column.data + group
                 and column[group].row_step == step and column[group].batch_step == column.batch_step
             ):
-                centres[group] = tile.centre[j + group]
                 group += 1
-            if group == 4:
-                for 0 <= i < whole by WIDTH:
-                    load_columns(source + i * step, step, four)
-                    for k in range(4):
-                        store(out + k * PITCH + i, four[k] - centres[k])
+            if group >= MANY_COLUMNS:
+                group -= group % 4
+                transpose(source, step, tile.centre + j, group, whole, out)
+            elif group >= 4:
+                # A local copy, which the stores cannot alias, stays in registers.
+                group = 4
+                for k in range(4):
+                    centres[k] = tile.centre[j + k]
+                transpose(source, step, centres, 4, whole, out)
             else:
                 group = 1
                 if step == 0:
                     for 0 <= i < whole by WIDTH:
-                        store(out + i, splat(source[0] - centres[0]))
+                        store(out + i, splat(source[0] - centre))
                 elif step == 1:
                     for 0 <= i < whole by WIDTH:
                         prefetch(source + i + BLOCK)
-                        store(out + i, load(source + i) - centres[0])
+                        store(out + i, load(source + i) - centre)
                 else:
                     for 0 <= i < whole by WIDTH:
-                        store(out + i, load_strided(source + i * step, step) - centres[0])
+                        store(out + i, load_strided(source + i * step, step) - centre)
             for k in range(group):
                 for i in range(whole, tile.size):
-                    out[k * PITCH + i] = source[i * step + k] - centres[k] if i < count else 0
+                    out[k * PITCH + i] = (
+                        source[i * step + k] - tile.centre[j + k] if i < count else 0
+                    )
             j += group
 
     cdef void add_product(self, const Tile* tile, const double* coef, double* out) noexcept nogil:

@@ -52,8 +52,10 @@ cdef inline void load_or_fill(
     if source != NULL:
         load_padded(source + start, count, padded(count), 0, out)
     else:
-        for i in range(padded(count)):
-            out[i] = default if i < count else 0
+        for 0 <= i < count by WIDTH:
+            store(out + i, splat(default))
+        for i in range(count, padded(count)):
+            out[i] = 0
 
 
 cdef inline vec weigh(vec weight, vec value) noexcept nogil:
@@ -281,7 +283,7 @@ cdef class Fitter(GramProblem):
         self.n_chunks, self.run_chunks = n_chunks, run_chunks
         self.sweep.every = 1
         if self.canonical and likelihood.design.n_dense >= WIDE:
-            self.patience = exp(-450.0 / likelihood.design.n_dense)
+            self.patience = exp(-750.0 / likelihood.design.n_dense)
         if n_chunks > 1:
             self.partial = np.empty((n_chunks, self.length))
 

@@ -245,7 +245,7 @@ def regression_spline(
         weight_unit = samples.mean_weight(used.weights)
         used = used._replace(weights=used.weights / weight_unit)
     centre, unit = (float(part[0]) for part in samples.centres_and_units(used.y))
-    x_unit = float(basis.knots[-1] - basis.knots[0])
+    x_unit = samples.span(basis.knots[0], basis.knots[-1])
     spans = sorting.count_at_most(basis.knots[1:-1], used.x, workers)
     triangle = data = _reduce(basis, used, spans, centre, unit, workers)
 
@@ -254,6 +254,8 @@ def regression_spline(
         if order is None:
             order = 1 if penalty == "roughness" and basis.degree < 2 else 2
         root = basis._penalty_root(penalty, order, x_unit)
+        if not np.abs(root).max() < 1e140:
+            raise ValueError("some knots are so close that the roughness overflows; remove them")
         samples.require_distinct(used.x, order, f"a penalty of order {order}")
         if penalty == "difference":
             root *= basis.size ** (order - 0.5)

@@ -115,7 +115,9 @@ def partition(
             inside = (values >= edges[0]) & (values <= edges[-1])
             checks.require(inside, "x", values, f"the edges run from {edges[0]} to {edges[-1]}")
     elif method == "width":
-        edges = np.linspace(low, high, checks.count("cells", cells) + 1)
+        if (n_cells := checks.count("cells", cells)) > max(len(values), 10**7):
+            raise ValueError(f"cells is {n_cells}, but there are only {len(values)} x")
+        edges = np.linspace(low, high, n_cells + 1)
         # An edge moves down to an x that lies on it but for rounding.
         slack = min(4 * np.spacing(np.abs(edges).max()), 1e-6 * (edges[1] - edges[0]))
         np.minimum.at(edges, sorting.count_at_most(edges[1:-1] - slack, values, workers), values)

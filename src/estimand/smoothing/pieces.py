@@ -59,8 +59,9 @@ class Pieces:
         return out.reshape(len(out), *t.shape)
 
     def __call__(self, t: Data, order: int = 0) -> Values:
+        order = min(order, self.table.shape[3])
         values = self.rows_at(checks.floats("t", t), order)
-        for _ in range(min(order, self.table.shape[3])):
+        for _ in range(order):
             values /= self.x_unit
         return values.reshape(self.batch_shape + values.shape[1:])[()]
 

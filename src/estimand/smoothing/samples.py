@@ -147,6 +147,14 @@ def mean_weight(weights: Floats) -> float:
     return float(largest * ((weights / largest).sum() / np.count_nonzero(weights)))
 
 
+def span(low: float, high: float) -> float:
+    """The length of the range of x, or 1 if it has none."""
+    length = float(high) - float(low) or 1.0
+    if not 1e-300 < length < np.inf:
+        raise ValueError(f"x spans {length}, which is beyond floating point; rescale it")
+    return length
+
+
 def require_distinct(x: Floats, needed: int, what: str) -> None:
     """Raise unless x, which holds the rows with weight, has enough distinct values."""
     if len(set(x[:: len(x) // (2 * needed) + 1].tolist())) >= needed:

@@ -120,7 +120,7 @@ def by_criterion(
             scores = Scores(*np.concatenate([scores, found], axis=2))
             bar.advance(_BATCH)
             unfitted = smoother.largest_edf - scores.edf[0, -1]
-            complete = unfitted < 1e-4 or logs[-1] < bottom
+            complete = unfitted < 1e-4 or not logs[-1] >= bottom
             rough = unfitted < smoother.largest_edf / 4 and scores.edf[0, -1] > smoother.n / 2
             if not (complete or rough):
                 continue

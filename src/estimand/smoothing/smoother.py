@@ -184,8 +184,6 @@ def make_smoother(sample: samples.Sample, order: int, workers: int | None) -> Sm
         weight_unit = samples.mean_weight(weights)
         weights = in_order(weights, places, workers) / weight_unit
         y[:, weights == 0], weighted_x = y[:, [np.argmax(weights)]], x[weights > 0]
-    x_unit = float(weighted_x[-1]) - float(weighted_x[0]) or 1.0
-    if not 1e-300 < x_unit < np.inf:
-        raise ValueError(f"x spans {x_unit}, which is beyond floating point; rescale it")
+    x_unit = samples.span(weighted_x[0], weighted_x[-1])
     centres, units = samples.centres_and_units(y)
     return Smoother(order, x, y, weights, places, x_unit, weight_unit, centres, units, workers)
