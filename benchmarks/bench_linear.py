@@ -39,18 +39,6 @@ class TestCollinearPath(TestRidgePath):
         return rng.normal(size=(n, 5)) @ rng.normal(size=(5, p)) + 1e-3 * rng.normal(size=(n, p))
 
 
-class TestSmallPath(TestRidgePath):
-    title, shape = "ridge, 100 penalties by leave-one-out, 100 x 10", (100, 10)
-
-
-class TestWidePath(TestRidgePath):
-    title, shape, target = "ridge, 100 penalties by leave-one-out, 500 x 5,000", (500, 5000), 1
-
-
-class TestManyColumnsPath(TestRidgePath):
-    title, shape, target = "ridge, 100 penalties by leave-one-out, 5,000 x 600", (5000, 600), 1
-
-
 class TestManyResponsesPath(TestRidgePath):
     title = "ridge, 100 penalties by leave-one-out, 2,000 x 20, 50 responses"
     shape, responses = (2000, 20), (50,)
@@ -67,18 +55,6 @@ class TestRidge(TestRidgePath):
         from sklearn.linear_model import Ridge
 
         return Ridge(10).fit(self.X, self.y.T).coef_
-
-
-class TestSmallRidge(TestRidge):
-    title, shape = "ridge, one penalty, 100 x 10", (100, 10)
-
-
-class TestWideRidge(TestRidge):
-    title, shape, target = "ridge, one penalty, 500 x 5,000", (500, 5000), 1
-
-
-class TestManyColumnsRidge(TestRidge):
-    title, shape, target = "ridge, one penalty, 5,000 x 600", (5000, 600), 1
 
 
 class TestSparseWideRidge(TestRidge):

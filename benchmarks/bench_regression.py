@@ -83,10 +83,6 @@ class TestLogitFortran(TestLogit):
         return X
 
 
-class TestLogitSmall(TestLogit):
-    title, target, shape = "logit, 200 x 4", 2, (200, 4)
-
-
 class TestGamma(TestLogit):
     title, target = "gamma with log link, 1e6 x 10", 4
     family, link, shape = "gamma", "log", (10**6, 10)
@@ -190,65 +186,6 @@ class TestMedianRegression(Race):
 
 class TestMedianRegressionWide(TestMedianRegression):
     title, shape, statsmodels = "median regression, 3e4 x 60", (30_000, 60), None
-
-
-class TestHuber(Race):
-    title, rtol, shape = "Huber regression, 2e5 x 10", 1e-6, (200_000, 10)
-    prepare = TestLeastSquares.prepare
-
-    def estimand(self):
-        return es.regression.robust_regression(self.X, self.y).coef
-
-    @peer("statsmodels")
-    def statsmodels(self):
-        from statsmodels.api import RLM
-
-        return RLM(self.y, self.with_ones).fit().params
-
-    @peer("R MASS")
-    def r(self):
-        return TimedElsewhere("coef(rlm(X, y))", "MASS", X=self.with_ones, y=self.y)
-
-
-class TestGEE(Race):
-    title, rtol = "GEE, exchangeable Poisson, 4,000 subjects of 5", 1e-6
-
-    def prepare(self, rng):
-        self.X, self.subject = rng.normal(size=(20_000, 5)), np.arange(20_000) // 5
-        self.y = RESPONSES["poisson"](
-            rng, self.X[:, 0] / 3 + rng.normal(0, 0.5, 4000)[self.subject]
-        )
-
-    def estimand(self):
-        return es.regression.gee(self.X, self.y, subject=self.subject, family="poisson").coef
-
-    @peer("statsmodels")
-    def statsmodels(self):
-        import statsmodels.api as sm
-
-        options = {"family": sm.families.Poisson(), "cov_struct": sm.cov_struct.Exchangeable()}
-        return sm.GEE(self.y, sm.add_constant(self.X), self.subject, **options).fit().params
-
-
-class TestNonlinear(Race):
-    title, target, rtol = "nonlinear least squares, 3 parameters, n = 1e4", 1, 1e-6
-
-    def prepare(self, rng):
-        self.x = rng.uniform(0, 5, 10_000)
-        self.y = self.model(self.x, [3, 0.7, 1]) + rng.normal(0, 0.2, 10_000)
-
-    @staticmethod
-    def model(x, b):
-        return b[0] * np.exp(-b[1] * x) + b[2]
-
-    def estimand(self):
-        return es.nonlinear_least_squares(self.model, self.x, self.y, [1, 1, 0]).coef
-
-    @peer("SciPy curve_fit")
-    def scipy(self):
-        return scipy.optimize.curve_fit(lambda x, *b: self.model(x, b), self.x, self.y, [1, 1, 0])[
-            0
-        ]
 
 
 def test_memory_and_time_grow_with_the_rows(capsys):

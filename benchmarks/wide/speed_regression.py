@@ -61,7 +61,6 @@ def ols(X, y, ones):
 
 
 def lstsq(X, y, ones):
-    """With standard errors, by the QR factors."""
     ones, y = np.asarray(ones, dtype=float), np.asarray(y, dtype=float)
     coef, squares = np.linalg.lstsq(ones, y)[:2]
     return coef + 0 * np.sqrt(np.diag(np.linalg.inv(ones.T @ ones)) * squares.sum())
@@ -88,9 +87,23 @@ def rustystats(family, link):
     return call
 
 
+# scikit-learn gives no standard errors, so its users need these for them.
+INFORMATION = {
+    "binomial": lambda eta: 0.25 / np.cosh(eta / 2) ** 2,
+    "poisson": np.exp,
+    "gamma": np.ones_like,
+}
+
+
 def glm(family, link, estimator, p=5, sizes=UP_TO_1E6, **fields):
     options = {"C": np.inf} if family == "binomial" else {"alpha": 0}
-    peers = {"rustystats": rustystats(family, link), "scikit-learn": sklearn(estimator, **options)}
+
+    def with_sklearn(X, y, ones):
+        coef, ones = sklearn(estimator, **options)(X, y, ones), np.asarray(ones)
+        weighted = ones * np.sqrt(INFORMATION[family](ones @ coef))[:, None]
+        return coef + 0 * np.sqrt(np.diag(np.linalg.inv(weighted.T @ weighted)))
+
+    peers = {"rustystats": rustystats(family, link), "scikit-learn": with_sklearn}
     call, name = ours(es.glm, family=family, link=link), f"glm, {family}, p = {p}"
     return Case(name, problem(family, p), call, peers, sizes, **{"rtol": 1e-3} | fields)
 
@@ -191,7 +204,7 @@ def decaying(draw, rng, n):
 
 
 def curve_fit(x, y, **options):
-    return scipy.optimize.curve_fit(lambda x, *b: decay(x, b), x, y, [1, 1, 0], **options)[0]
+    return scipy.optimize.curve_fit(lambda x, *b: decay(x, b), x, y, [1, 1, 0.5], **options)[0]
 
 
 def curve(name, theirs, function=es.nonlinear_least_squares, **options):

@@ -11,3 +11,12 @@ def sum_residuals(
     fitted: Floats,
     out: Floats,
 ) -> None: ...
+def take_steps(
+    sums: Floats,
+    inverses: Floats,
+    centres: Floats,
+    magnitudes: Floats,
+    coefs: Floats,
+    raw: Floats,
+    squares: Floats,
+) -> bool: ...

@@ -127,3 +127,30 @@ def sum_residuals(
             out[fit, size + 1], out[fit, size + 2] = constant[0], constant[1]
     free(tile.memory)
     free(lanes)
+
+
+def take_steps(
+    const double[:, ::1] sums, const double[:, :, ::1] inverses, const double[:, ::1] centres,
+    const double[:] magnitudes, double[:, ::1] coefs, double[:, ::1] raw, double[::1] squares,
+):
+    """Correct `coefs` from the results of `sum_residuals`; return whether all have settled.
+
+    `raw` gets the coefficients of the uncentred columns, and `squares` the least sum of squares.
+    """
+    cdef Py_ssize_t fit, i, j, size = coefs.shape[1]
+    cdef double step, decrement, shift
+    cdef bint settled = True
+    for fit in range(coefs.shape[0]):
+        decrement = shift = 0
+        for i in range(size):
+            step = 0
+            for j in range(size):
+                step += inverses[fit, i, j] * sums[fit, j]
+            decrement += step * sums[fit, i]
+            shift += step * ((i == 0) - centres[fit, i])
+            coefs[fit, i] += step
+            raw[fit, i] = coefs[fit, i]
+        raw[fit, 0] = sums[fit, size + 1] + (sums[fit, size + 2] + shift)
+        squares[fit] = 0 if sums[fit, size] < decrement else sums[fit, size] - decrement
+        settled &= not decrement > 1e-26 * sums[fit, size] + 1e-31 * magnitudes[fit]
+    return settled

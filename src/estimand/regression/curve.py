@@ -40,7 +40,8 @@ class Curve:
 
     def __call__(self, coef: Floats) -> Floats:
         # A new array, since a model may return the same buffer each time.
-        values = np.array(checks.reals("the model's value", self.model(self.x, coef.copy())), float)
+        values = self.model(self.x, coef.copy())
+        values = checks.reals("the model's value", values).astype(float)
         if values.shape == (self.n_rows,):
             return values
         n = len(self.x) if self.n_rows is None and not values.ndim else self.n_rows or len(values)

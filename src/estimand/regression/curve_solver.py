@@ -40,17 +40,23 @@ class Jacobian:
     """
 
     def __init__(self, curve: Callable[[Floats], Floats], point: Floats) -> None:
-        self.curve = curve
+        # The steps were last calibrated at `point`.
+        self.curve, self.point = curve, point * np.nan
         self.steps = 2.0 ** np.floor(np.log2(np.where(point == 0, 1e-4, 3e-4 * np.abs(point))))
 
     def __call__(self, point: Floats, values: Floats) -> Floats:
         """One column for each parameter; `values` is the curve at `point`."""
-        size, tried = np.abs(values).max(), {}
+        if (np.abs(point - self.point) <= self.steps).all():
+            matrix = differences.jacobian(self.curve, point, 2 * self.steps)
+            if np.isfinite(matrix).all():
+                return matrix
+        size, tried, self.point = np.abs(values).max(), {}, point
+        doubled = 2 * values
 
         def excess(shift: Floats) -> float:
             ends = point + shift, point - shift
             above, below = map(self.curve, ends)
-            change, bend = np.abs(above - below).max(), np.abs(above + below - 2 * values).max()
+            change, bend = abs(above - below).max(), abs(above + below - doubled).max()
             if not change < np.inf:
                 return np.nan
             if bend > 1e-3 * change + 1e-13 * size:

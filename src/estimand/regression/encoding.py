@@ -1,6 +1,7 @@
 """From arrays, data frames and sparse matrices to designs, alike for fits and predictions."""
 
 import math
+import sys
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -91,6 +92,16 @@ def _is_single(values: Array) -> bool:
     return values.dtype.kind == "f" and values.itemsize == 4
 
 
+def _numpy_columns(X: Data, like: Encoding | None) -> dict[Any, Array] | None:
+    """Those of a pandas frame of plain numbers, for which narwhals costs several small fits."""
+    if not isinstance(X, getattr(sys.modules.get("pandas"), "DataFrame", ())):
+        return None
+    columns = {name: series.values for name, series in X.items()}
+    names = columns if like is None or like.levels is None else like.levels
+    plain = all(type(c := columns.get(k)) is np.ndarray and c.dtype.kind in "biuf" for k in names)
+    return {name: columns[name] for name in names} if plain and len(columns) == X.shape[1] else None
+
+
 class Predictors:
     """X as the user gave it, as arrays whose rows can be checked and dropped before encoding."""
 
@@ -130,6 +141,11 @@ class Predictors:
         return True
 
     def _read_frame(self, X: Data, like: Encoding | None) -> bool:
+        if (plain := _numpy_columns(X, like)) is not None:
+            self.single = [_is_single(values) for values in plain.values()]
+            self.columns = {name: (checks.floats("X", c), None) for name, c in plain.items()}
+            self.n_rows, self.n_inputs = len(X), len(plain)
+            return True
         import narwhals as nw
 
         from estimand.regression.factors import factorize

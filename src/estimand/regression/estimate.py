@@ -142,7 +142,7 @@ class WorkingEstimates:
         coefs[:, 0] -= np.vecdot(self.centres, self.coefs)
         for fit, estimate in self.special.items():
             coefs[fit] = estimate.basis.to_raw @ estimate.coef + estimate.limits
-        return coefs[:, columns]
+        return coefs.take(columns, axis=1)
 
     def combine(self, matrix: Floats) -> tuple[Floats, Floats]:
         """`WorkingEstimate.combine` for each fit."""
@@ -169,7 +169,7 @@ class WorkingEstimates:
         """Standard errors at a dispersion of 1."""
         variances = self.inverses.diagonal(0, 1, 2).copy()
         variances[:, 0] = self._intercept_rows()[1]
-        errors = np.sqrt(variances[:, columns])
+        errors = np.sqrt(variances.take(columns, axis=1))
         for fit, estimate in self.special.items():
             errors[fit] = estimate.report(estimate.inverse, columns)[0]
         return errors

@@ -144,6 +144,6 @@ def _with_theta(model: Model) -> GLMFit:
 def announced(kind: type[Fit], model: Model, solution: Solution, **extras: Any) -> Fit:
     """Wrap a solution, with the warning or error that it deserves."""
     fit = kind(*common_fields(model, solution), model.family, _penalty=model.penalty, **extras)
-    if fit._free_dispersion and (fit._residual_dfs <= 0).any():
+    if fit._free_dispersion and np.count_nonzero(fit._residual_dfs <= 0):
         warn("no degrees of freedom are left for the dispersion, so standard errors are NaN")
     return fit

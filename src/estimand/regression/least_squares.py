@@ -45,7 +45,9 @@ class LinearFit(GLMFit):
 
     @cached_property
     def coef(self) -> Floats:
-        return np.asarray(self._shaped(np.asarray(self._raw_coefs)[:, self._encoding.reported]))
+        return np.asarray(
+            self._shaped(np.asarray(self._raw_coefs).take(self._encoding.reported, 1))
+        )
 
     @property
     def _free_dispersion(self) -> bool:

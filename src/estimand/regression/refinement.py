@@ -8,7 +8,7 @@ import numpy as np
 from estimand._core import threads
 from estimand._core.typing import Floats
 from estimand.families import Family, Link
-from estimand.regression._refinement import sum_residuals
+from estimand.regression._refinement import sum_residuals, take_steps
 from estimand.regression.data import RegressionData
 from estimand.regression.design import WORK_PER_TASK
 from estimand.regression.estimate import Status, WorkingEstimate
@@ -58,17 +58,13 @@ def refine(model: Model, solution: Solution) -> Floats:
     # The careful path's fits were verified in their own basis, and keep what they have.
     special = list(estimates.special)
     kept = (fitted[special], totals[special]) if special else None
+    centres, coefs = estimates.centres, estimates.coefs
+    raw, squares = np.empty(coefs.shape), np.empty(len(coefs))
     for _ in range(4):
-        sums = _residual_sums(model, estimates.centres, estimates.coefs, fitted)
-        gradients, squares = sums[:, :-3], sums[:, -3]
-        steps = (estimates.inverses @ gradients[:, :, None])[:, :, 0]
-        decrements = np.vecdot(steps, gradients)
-        raw = estimates.coefs + steps
-        estimates.coefs[:] = raw
-        if not (decrements > 1e-26 * squares + 1e-31 * totals["magnitude"]).any():
+        sums = _residual_sums(model, centres, coefs, fitted)
+        if take_steps(sums, estimates.inverses, centres, totals["magnitude"], coefs, raw, squares):
             break
-    raw[:, 0] = sums[:, -2] + (sums[:, -1] + (steps[:, 0] - np.vecdot(estimates.centres, steps)))
-    totals["deviance"] = totals["pearson"] = np.maximum(squares - decrements, 0)
+    totals["deviance"] = totals["pearson"] = squares
     if kept:
         fitted[special], totals[special] = kept
         for fit in special:

@@ -59,7 +59,7 @@ def solve(
     troubled = run.outcomes != 0
     if walls_of(model.family, model.link):
         troubled |= near_wall(model, run.fitted)
-    if troubled.any():
+    if np.count_nonzero(troubled):
         data.predictors.require_finite()
         for_each(
             model,
@@ -68,14 +68,14 @@ def solve(
                 solution, fit, (fit_firth if firth else rescue)(model.pick(fit), order)
             ),
         )
-    if design.intercept and np.isnan(run.totals["null_deviance"]).any():
-        for fit in np.flatnonzero(np.isnan(run.totals["null_deviance"])).tolist():
+    if design.intercept and np.count_nonzero(unknown := np.isnan(run.totals["null_deviance"])):
+        for fit in np.flatnonzero(unknown).tolist():
             run.totals["null_deviance"][fit] = _null_deviance(model.pick(fit))
     return solution
 
 
 def _require_representable(y: Floats, null_deviances: Floats) -> None:
-    if not ((null_deviances > 1e-270) & (null_deviances < 1e300)).all():
+    if np.count_nonzero((null_deviances > 1e-270) & (null_deviances < 1e300)) < len(null_deviances):
         size = np.abs(y).max()
         if size > 1e100 or 0 < size < 1e-100:
             raise ValueError(

@@ -39,7 +39,7 @@ def column_norms(matrix: Floats) -> Floats:
         return np.sqrt(in_range(np.einsum("ij,ij->j", matrix, matrix)))
 
 
-def sound_cholesky(matrix: Floats) -> Floats | None:
+def sound_cholesky(matrix: Floats, least: float = WELL_CONDITIONED) -> Floats | None:
     """The upper factor, or None unless the matrix is well conditioned after scaling."""
     try:
         upper = np.linalg.cholesky(matrix).T
@@ -47,7 +47,7 @@ def sound_cholesky(matrix: Floats) -> Floats | None:
         return None
     inverse = 1 / np.sqrt(matrix.diagonal())
     norm = (np.abs(matrix) @ inverse * inverse).max()
-    return upper if lapack.dpocon(upper * inverse, norm)[0] > WELL_CONDITIONED else None
+    return upper if lapack.dpocon(upper * inverse, norm)[0] > least else None
 
 
 def solve_upper(upper: Floats, rows: Floats, *, transposed: bool = False) -> Floats:
@@ -101,13 +101,15 @@ def singular(
         order = np.argsort(-np.log(safe(norms)).round(10), kind="stable")
         order = order[norms[order] > ALIASED * magnitudes[order]]
         return matrix[:, order] / norms[order], norms[order], (np.eye(len(gram))[order],)
-    squares, vectors = np.linalg.eigh(gram)
-    squares, vectors = squares[::-1][:most], vectors[:, ::-1][:, :most].copy()
-    if squares[-1] > max(WELL_CONDITIONED * squares[0], ALIASED**2 * magnitudes @ magnitudes):
-        values = np.sqrt(squares)
-        if wide:
-            return vectors, values, ((vectors / values).T, matrix)
-        return matrix @ vectors / values, values, (vectors.T,)
+    # Cholesky's method shows at a tenth of the cost when the eigenvalues would be of no use.
+    if most < max(len(gram), 20) or sound_cholesky(gram, WELL_CONDITIONED / 30) is not None:
+        squares, vectors = np.linalg.eigh(gram)
+        squares, vectors = squares[::-1][:most], vectors[:, ::-1][:, :most].copy()
+        if squares[-1] > max(WELL_CONDITIONED * squares[0], ALIASED**2 * magnitudes @ magnitudes):
+            values = np.sqrt(squares)
+            if wide:
+                return vectors, values, ((vectors / values).T, matrix)
+            return matrix @ vectors / values, values, (vectors.T,)
     norms = column_norms(matrix)
     if graded := norms.max() > _GRADED * norms.min(where=norms > 0, initial=np.inf):
         left, values, right = _jacobi(matrix)
