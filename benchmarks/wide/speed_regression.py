@@ -420,6 +420,7 @@ CASES = [
         limits={"statsmodels": 1000},
         **PLAIN,
     ),
+    batch("gee", "poisson", our_gee, {"statsmodels": gee}, rtol=1e-3, limits={"statsmodels": 30}),
     curve("nonlinear_least_squares", curve_fit),
     curve(
         "nonlinear_least_squares, Jacobian",

@@ -173,6 +173,7 @@ CALLS = [
         UNITLESS,
         batch=lambda X, y, subject: gee(X, y, subject[0], family="poisson"),
         smallest=40,
+        **many(regression.gee, 2000, subject=np.arange(2000) // 4, family="gaussian"),
     ),
     curve(es.nonlinear_least_squares),
     curve(es.nonlinear_least_squares, variant="Huber", loss="huber", scale=4),

@@ -91,3 +91,31 @@ def test_wide_fits_end_with_a_fresh_information(rng, n, p, penalty):
     inverse = np.linalg.inv(columns.T * mean @ columns + ridge)
     assert_allclose(inverse @ ((y - mean) @ columns - ridge @ fit.coef), 0, atol=1e-10)
     assert_allclose(fit.se, np.sqrt(np.diag(inverse)), rtol=1e-8)
+
+
+@pytest.mark.parametrize("structure", ["exchangeable", "ar1", "unstructured"])
+def test_estimating_equations_hold_on_a_shuffled_panel_with_gaps(rng, structure):
+    subject, time = np.divmod(rng.permutation(400)[:330], 4)
+    X = rng.normal(size=(3, 330, 2))
+    X[1, :, 1] = 2 * X[1, :, 0]
+    y = rng.poisson(np.exp(X[..., 0] / 3 + rng.normal(0, 0.4, 100)[subject]))
+    y[2] = 1
+    with pytest.warns(es.EstimandWarning, match="2 of 3 fits"):
+        fits = es.regression.gee(
+            X, y, subject=subject, time=time, family="poisson", correlation=structure
+        )
+    assert fits.status.tolist() == ["converged", "converged", "failed"]
+    for i, size in enumerate([3, 2]):
+        alpha, roots = fits.correlation[i], np.sqrt(fits.fitted[i])
+        lags = np.abs(time - time[:, None])
+        if structure == "unstructured":
+            within = alpha[np.ix_(time, time)]
+        else:
+            within = alpha ** (lags if structure == "ar1" else np.sign(lags))
+        columns = np.insert(X[i], 0, 1, axis=1)[:, :size] * roots[:, None]
+        solved = np.linalg.solve(within * (subject == subject[:, None]), columns)
+        scores = np.eye(100)[subject].T @ (solved * (y[i] / roots - roots)[:, None])
+        bread = np.linalg.inv(columns.T @ solved)
+        assert_allclose(scores.sum(axis=0), 0, atol=1e-8)
+        assert_allclose(fits.cov[i, :size, :size], bread @ scores.T @ scores @ bread)
+        assert_allclose(fits.model_cov[i, :size, :size], bread * fits.dispersion[i])

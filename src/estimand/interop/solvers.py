@@ -14,9 +14,9 @@ from estimand.interop.inputs import Matrix, column_units
 from estimand.regression.conditioning import NullSpace
 from estimand.regression.data import prepare
 from estimand.regression.estimate import Status
+from estimand.regression.from_vertex import least_check_loss
 from estimand.regression.irls import Model
 from estimand.regression.negative_binomial import solve_with_theta
-from estimand.regression.quantile import least_check_loss
 from estimand.regression.rescue import conditioned
 from estimand.regression.solving import solve
 

@@ -45,6 +45,9 @@ cdef class DesignKernel:
     ) noexcept nogil
     cdef void add_gram(self, const Tile* tile, const double* weights, double* gram) noexcept nogil
     cdef void find_forms(self, const Tile* tile, const double* matrix, double* out) noexcept nogil
+    cdef void add_by_group(
+        self, const Tile* tile, const double* values, const Py_ssize_t* groups, double* out
+    ) noexcept nogil
 
 
 cdef inline Py_ssize_t first_entry(DesignKernel design, Py_ssize_t row) noexcept nogil:

@@ -74,7 +74,7 @@ cdef inline void transpose(
     for 0 <= i < n_rows by WIDTH:
         ahead = source + (i + 16) * step
         for j in range(0, n_columns, 4):
-            for k in range((WIDTH + 1) // 2 if n_columns > 4 else 0):
+            for _ in range((WIDTH + 1) // 2 if n_columns > 4 else 0):
                 prefetch(ahead)
                 ahead += 8
             load_columns(source + i * step + j, step, four)
@@ -317,3 +317,18 @@ cdef class DesignKernel:
                 for other in range(first, entry):
                     partial += line[n_dense + self.indices[other]] * entry_value(self, other)
                 out[i] += 2 * partial * entry_value(self, entry)
+
+    cdef void add_by_group(
+        self, const Tile* tile, const double* values, const Py_ssize_t* groups, double* out
+    ) noexcept nogil:
+        """Add each row, times its value, to its group's `size` places of `out`."""
+        cdef Py_ssize_t i, j, entry
+        cdef double* target
+        for i in range(tile.count):
+            target = out + groups[i] * self.size
+            for j in range(self.n_dense):
+                target[j] += values[i] * tile.dense[j * PITCH + i]
+            for entry in range(
+                first_entry(self, tile.start + i), first_entry(self, tile.start + i + 1)
+            ):
+                target[self.n_dense + self.indices[entry]] += values[i] * entry_value(self, entry)

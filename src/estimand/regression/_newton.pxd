@@ -71,6 +71,7 @@ cdef class GramProblem(Problem):
 
     cdef int allocate(self, Py_ssize_t size) except -1
     cdef int accumulate(self, const double* coef, Pass kind) noexcept nogil
+    cdef int poll(self, Py_ssize_t n_rows) noexcept nogil
     cdef bint factorise(self) noexcept nogil
     cdef double invert(self, double* out) noexcept nogil
     cdef bint is_trustworthy(self, const double* centre, double* inverse) noexcept nogil

@@ -1,5 +1,6 @@
 """Iteratively reweighted least squares: the one loop, and the problems that it solves."""
 
+from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY, fabs, isfinite, sqrt
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memset
@@ -191,6 +192,17 @@ cdef class GramProblem(Problem):
                     information[i * self.stride + j] += 0 if self.reusing else entry
                 score[i] -= pull
                 self.objective += coef[i] * pull
+        return 0
+
+    cdef int poll(self, Py_ssize_t n_rows) noexcept nogil:
+        """Answer Ctrl-C before a long pass, by setting `error` and returning -1."""
+        if n_rows * self.size > 100_000:
+            with gil:
+                try:
+                    PyErr_CheckSignals()
+                except BaseException as error:
+                    self.error = error
+                    return -1
         return 0
 
     cdef bint factorise(self) noexcept nogil:

@@ -146,18 +146,8 @@ cdef class Rows:
         self, const double[::1] values, const Py_ssize_t[::1] groups, double[:, ::1] out
     ):
         """Add each row, times its value, to the row of `out` that its group names."""
-        cdef Py_ssize_t i, j, row, entry, n_dense = self.design.n_dense
-        cdef double* target
-        cdef double value
+        cdef Py_ssize_t row
         with nogil:
             for self.start <= row < self.stop by BLOCK:
-                for i in range(self.read(row)):
-                    target, value = &out[groups[row + i], 0], values[row + i]
-                    for j in range(n_dense):
-                        target[j] += value * self.tile.dense[j * PITCH + i]
-                    for entry in range(
-                        first_entry(self.design, row + i), first_entry(self.design, row + i + 1)
-                    ):
-                        target[n_dense + self.design.indices[entry]] += (
-                            value * entry_value(self.design, entry)
-                        )
+                self.read(row)
+                self.design.add_by_group(&self.tile, &values[row], &groups[row], &out[0, 0])

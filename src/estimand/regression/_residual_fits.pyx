@@ -1,6 +1,5 @@
 """Quantile regression and M-regression, for one model of a batch after another."""
 
-from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY, M_PI, NAN, cbrt, exp, fabs, floor, isnan, sqrt
 from libc.stdint cimport uint64_t
 from libc.stdlib cimport free
@@ -179,7 +178,9 @@ cdef class ResidualFitter(GramProblem):
         for 0 <= start < self.n by BLOCK:
             self.design.read(&self.tile, start, min(<Py_ssize_t>BLOCK, self.n - start))
             for k in range(self.rank):
-                self.design.add_product(&self.tile, &self.square[k, 0], &self.simplex.columns[k, start])
+                self.design.add_product(
+                    &self.tile, &self.square[k, 0], &self.simplex.columns[k, start]
+                )
         return True
 
     cdef Outcome find_vertex(self, double* coef, double* scratch) noexcept nogil:
@@ -200,7 +201,7 @@ cdef class ResidualFitter(GramProblem):
         for i in range(self.n):
             self.simplex.y[i] += 1e-9 * size * jitter(i)
         self.simplex.start()
-        for i in range(20):
+        for _ in range(20):
             if steps > 0:
                 steps = self.simplex.run(1e-14 * self.n)
         for j in range(self.rank):
@@ -378,14 +379,7 @@ cdef class RobustFitter(ResidualFitter):
     cdef int accumulate(self, const double* coef, Pass kind) noexcept nogil:
         cdef Py_ssize_t i
         cdef double root, positive, magnitude = 0, inverse = 1 / self.scale
-        if self.n * self.size > 100_000:
-            with gil:
-                try:
-                    PyErr_CheckSignals()
-                except BaseException as error:
-                    self.error = error
-                    return -1
-        if self.find_terms(coef, NULL):
+        if self.poll(self.n) or self.find_terms(coef, NULL):
             return -1
         if kind == VALUE:
             return 0

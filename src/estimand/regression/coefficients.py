@@ -94,7 +94,7 @@ class Coefficients(Tabular, ABC):
 
     def _wald_interval(self, centre: Floats, se: Floats, confidence_level: float) -> Interval:
         tail = (1 - checks.confidence_level(confidence_level)) / 2
-        radius = -se * np.asarray(stdtrit(self._wald_df, tail))[..., None]
+        radius = -se * np.asarray(stdtrit(self._wald_df, tail), dtype=float)[..., None]
         return Interval(centre - radius, centre + radius)
 
     def confidence_interval(self, confidence_level: float = 0.95, method: str = "wald") -> Interval:

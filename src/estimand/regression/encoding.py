@@ -94,7 +94,7 @@ def _is_single(values: Array) -> bool:
 
 def _numpy_columns(X: Data, like: Encoding | None) -> dict[Any, Array] | None:
     """Those of a pandas frame of plain numbers, for which narwhals costs several small fits."""
-    if not isinstance(X, getattr(sys.modules.get("pandas"), "DataFrame", ())):
+    if type(X) is not getattr(sys.modules.get("pandas"), "DataFrame", None):
         return None
     columns = {name: series.values for name, series in X.items()}
     names = columns if like is None or like.levels is None else like.levels

@@ -2,29 +2,23 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from estimand._core import checks
-from estimand._core.errors import ConvergenceError, warn
+from estimand._core.errors import warn
 from estimand._core.labels import group_codes, label_codes
-from estimand._core.typing import Data, Floats, Indices, Values
+from estimand._core.typing import Data, Floats, Values
 from estimand.families import Family, Link, as_family, as_link
-from estimand.regression import correlations, residual_fit
-from estimand.regression._residual_fits import TOTALS
+from estimand.regression._gee import Structure
 from estimand.regression.base_fit import common_fields
-from estimand.regression.correlations import Correlation, Panel
 from estimand.regression.data import POLICIES, RegressionData, prepare
-from estimand.regression.estimate import Status, WorkingEstimate
 from estimand.regression.irls import Model
-from estimand.regression.rescue import Rescued, failure
+from estimand.regression.panel import Panel, solve_equations
 from estimand.regression.residual_fit import ResidualFit
 from estimand.regression.sandwich import Linearisation, blank_vanishing
-from estimand.regression.solving import solve, solve_each
-from estimand.regression.workspace import Workspace
 
-_ITERATIONS = 500
+_ESTIMATED = ("independent", "exchangeable", "ar1", "unstructured")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -109,101 +103,6 @@ class GEEFit(ResidualFit):
             f"dispersion {self.dispersion:.6g}{alpha}, "
             f"{self.n_obs} observations of {self.n_subjects} subjects"
         ]
-
-
-class _Equations:
-    """The estimating equations at some coefficients, with the correlation estimated there."""
-
-    def __init__(self, space: Workspace, rows: Indices, correlation: Correlation, coef: Floats):
-        self.space, self.rows, self.correlation = space, rows, correlation
-        model, weights = space.model, space.model.data.total_weights()[rows]
-        self.eta = space.eta(coef)
-        self.terms = model.row_terms(self.eta)
-        self.valid = bool(np.isfinite(self.terms.deviance).all())
-        expected = self.terms.expected[rows]
-        self.roots = np.sqrt(weights * expected)
-        self.residuals = self.terms.score[rows] * np.sqrt(
-            weights / np.where(expected > 0, expected, np.inf)
-        )
-
-    def _spread(self, values: Floats) -> Floats:
-        """Standardised values, through the inverse correlation, as multipliers of the rows."""
-        spread = np.zeros(self.space.design.n_rows)
-        spread[self.rows] = self.roots * self.correlation.solve(values)
-        return spread
-
-    def solve(self) -> tuple[Floats, float]:
-        """Fisher's scoring step, and its squared length in standard errors."""
-        design, free = self.space.design, self.space.free_directions
-        rank = free.shape[1]
-        self.dispersion = float(self.residuals @ self.residuals / (len(self.rows) - rank))
-        self.correlation.update(self.residuals / np.sqrt(self.dispersion), rank)
-        information = [
-            design.transposed_product(self._spread(self.roots * design.product(column)[self.rows]))
-            for column in free.T
-        ]
-        self.bread = free @ np.linalg.inv(np.array(information) @ free) @ free.T
-        self.scores = self._spread(self.residuals)
-        score = design.transposed_product(self.scores)
-        step = self.bread @ score
-        return step, float(step @ score / self.dispersion)
-
-
-def _fit(model: Model, panel: Panel, structure: Any, extras: list[Any]) -> Rescued:
-    totals, start = residual_fit.new_totals(model), solve(model)
-    estimate, rows = start.estimates[0], np.flatnonzero(model.data.counts())
-    space = Workspace(model, estimate.basis)
-    extras.append(None)
-    if estimate.status != Status.CONVERGED:
-        return failure(space, totals, f"the fit under independence ended as {estimate.status}")
-    exact = start.totals["pearson"][0] <= 1e-30 * start.totals["magnitude"][0]
-    if exact or len(rows) <= estimate.basis.active.sum():
-        return failure(space, totals, "the model fits exactly, so residuals show no correlation")
-    used = Panel(panel.subjects[rows], panel.times[rows])
-    used.n_times = panel.n_times
-    correlation = (
-        correlations.ESTIMATED[structure](used)
-        if isinstance(structure, str)
-        else correlations.Fixed(used, structure)
-    )
-    noise = 1e-22 + 1e-29 * len(rows) * start.totals["magnitude"][0] / start.totals["pearson"][0]
-    try:
-        coef, equations = _iterate(space, rows, correlation, estimate.coef, noise)
-    except ConvergenceError as error:
-        return failure(space, totals, str(error))
-
-    sums = space.design.sums_by_group(equations.scores, panel.subjects, len(panel.sizes))
-    influence = sums @ equations.bread
-    n_subjects = np.count_nonzero(used.sizes)
-    cov = influence.T @ influence if n_subjects > 1 else np.full_like(equations.bread, np.nan)
-    result = WorkingEstimate(space.basis, coef, cov, Status.CONVERGED, estimate.aliased)
-    model_cov = result.report(equations.dispersion * equations.bread, model.data.encoding.reported)
-    extras[-1], totals["scale"] = (correlation.parameter, model_cov[1]), equations.dispersion
-    return Rescued(result, equations.terms.mean, totals)
-
-
-def _iterate(
-    space: Workspace, rows: Indices, correlation: Correlation, coef: Floats, noise: float
-) -> tuple[Floats, _Equations]:
-    """Scoring. There is no objective to control the steps, so they shrink if they oscillate."""
-    equations = _Equations(space, rows, correlation, coef)
-    length, previous, last_size = 1.0, np.zeros_like(coef), np.inf
-    for _ in range(_ITERATIONS):
-        step, size = equations.solve()
-        if size <= noise or last_size <= size < 1e4 * noise:
-            return coef, equations
-        if (
-            size > last_size / 2
-            and space.design.transposed_product(equations.scores) @ previous < 0
-        ):
-            length /= 2
-        previous, last_size, step = step, size, length * step
-        while not (equations := _Equations(space, rows, correlation, coef + step)).valid:
-            if not np.isfinite(step).all():
-                raise ConvergenceError("the estimating equations became singular")
-            step = step / 2
-        coef = coef + step
-    raise ConvergenceError("the estimating equations were not solved; try a simpler correlation")
 
 
 def _without_unplaced(subject: Data, time: Data, nan_policy: str) -> tuple[Data, Data, Data]:
@@ -335,19 +234,20 @@ def gee(
     )
     name = "fixed"
     if isinstance(correlation, str):
-        name = checks.option("correlation", correlation, correlations.ESTIMATED)
+        name = checks.option("correlation", correlation, _ESTIMATED)
     panel = _panel(subject, time, given, spaced=name == "ar1")
-    structure = _fixed_matrix(correlation, panel.n_times) if name == "fixed" else name
+    parameter = np.eye(panel.n_times) if name == "unstructured" else np.zeros((1, 1))
+    if name == "fixed":
+        parameter = _fixed_matrix(correlation, panel.n_times)
     model = Model(
         given, family, as_link(family.default_link if link is None else link), None, progress
     )
-    extras: list[Any] = []
-    solution = solve_each(model, lambda one: _fit(one, panel, structure, extras), TOTALS)
-
+    solution, parameters, model_covs = solve_equations(
+        model, panel, Structure[name.upper()], parameter
+    )
+    if name not in ("fixed", "unstructured"):
+        parameters = parameters[:, 0, 0]
     size = len(given.encoding.names)
-    shape = (panel.n_times,) * 2 if name in ("fixed", "unstructured") else ()
-    blank = (np.full(shape, np.nan), np.full((size, size), np.nan))
-    parameters, model_covs = (np.array([(extra or blank)[i] for extra in extras]) for i in (0, 1))
     present = slice(None) if given.omitted is None else ~given.omitted.all(axis=0)
     n_subjects = int(np.count_nonzero(np.bincount(panel.subjects[present])))
     fit = GEEFit(*common_fields(model, solution), family, n_subjects, name, parameters, model_covs)

@@ -70,7 +70,9 @@ class NewRows:
     def variances(self, estimates: WorkingEstimates) -> Floats:
         """Of the linear predictors, at a dispersion of 1."""
         out = np.empty((len(self.fits), self.design.n_rows))
-        for row, (fit, which) in enumerate(zip(self.fits, self.designs, strict=True)):
+        for row, (fit, which) in enumerate(
+            zip(self.fits.tolist(), self.designs.tolist(), strict=True)
+        ):
             estimate, raw = estimates[fit], self.design.pick(which)
             forms = estimate.basis.design(raw).quadratic_forms(estimate.inverse)
             np.maximum(forms, 0, out=out[row])

@@ -6,11 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from estimand._core.typing import Array, Floats
-from estimand.regression._residual_fits import TOTALS
 from estimand.regression.base_fit import DATA_CHANGED, RegressionFit
 from estimand.regression.data import VECTORS, RegressionData
 from estimand.regression.design import Design
-from estimand.regression.irls import Model
 from estimand.regression.row_state import same_values
 
 
@@ -29,12 +27,6 @@ def checksums(data: RegressionData) -> Floats:
         if (vectors := getattr(data, name)) is not None:
             total += np.array(list(map(zlib.crc32, vectors)))[data.sources[:, column]]
     return total
-
-
-def new_totals(model: Model) -> Array:
-    """A record of `TOTALS` for a single model, whose objective and scale are still to come."""
-    record = (model.data.counts().sum(), np.nan, np.nan, checksums(model.data)[0])
-    return np.array([record], dtype=TOTALS)[0]  # type: ignore[no-any-return]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
