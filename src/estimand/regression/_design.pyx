@@ -15,6 +15,7 @@ cdef enum:
     # Rows in a register block of the Gram matrix: AVX-512 has twice the registers of the others.
     HEIGHT = 3 + WIDTH // 8
     CENTRE_SAMPLE = 9
+    MANY_COLUMNS = 32
 
 cdef double ONE = 1
 
@@ -60,6 +61,25 @@ cdef inline void add_gram_rows(
 cdef inline const double* next_tile(const Column* last, const Tile* tile) noexcept nogil:
     """Where the following rows begin, in a design that is stored by rows."""
     return last.data + tile.which * last.batch_step + (tile.start + BLOCK - 1) * last.row_step
+
+
+cdef inline void transpose(
+    const double* source, Py_ssize_t step, const double* centre, Py_ssize_t n_columns,
+    Py_ssize_t n_rows, double* out,
+) noexcept nogil:
+    """Neighbouring columns, in fours. Many are read along the rows, as they lie in memory."""
+    cdef vec four[4]
+    cdef Py_ssize_t i, j, k
+    cdef const double* ahead
+    for 0 <= i < n_rows by WIDTH:
+        ahead = source + (i + 16) * step
+        for j in range(0, n_columns, 4):
+            for _ in range((WIDTH + 1) // 2 if n_columns > 4 else 0):
+                prefetch(ahead)
+                ahead += 8
+            load_columns(source + i * step + j, step, four)
+            for k in range(4):
+                store(out + (j + k) * PITCH + i, four[k] - centre[j + k])
 
 
 cdef class DesignKernel:
@@ -137,39 +157,44 @@ cdef class DesignKernel:
         cdef const double* source
         cdef double* out
         cdef double centres[4]
-        cdef vec four[4]
+        cdef double centre
         tile.start, tile.count, tile.size = start, count, padded(count)
         while j < self.n_dense:
             column, out = self.columns + j, tile.dense + j * PITCH
             step, group = column.row_step, 1
             source = column.data + tile.which * column.batch_step + start * step
-            centres[0] = tile.centre[j]
+            centre = tile.centre[j]
             while (
-                group < 4 and j + group < self.n_dense and column[group].data == column.data + group
+                j + group < self.n_dense and column[group].data == column.data + group
                 and column[group].row_step == step and column[group].batch_step == column.batch_step
             ):
-                centres[group] = tile.centre[j + group]
                 group += 1
-            if group == 4:
-                for 0 <= i < whole by WIDTH:
-                    load_columns(source + i * step, step, four)
-                    for k in range(4):
-                        store(out + k * PITCH + i, four[k] - centres[k])
+            if group >= MANY_COLUMNS:
+                group -= group % 4
+                transpose(source, step, tile.centre + j, group, whole, out)
+            elif group >= 4:
+                # A local copy, which the stores cannot alias, stays in registers.
+                group = 4
+                for k in range(4):
+                    centres[k] = tile.centre[j + k]
+                transpose(source, step, centres, 4, whole, out)
             else:
                 group = 1
                 if step == 0:
                     for 0 <= i < whole by WIDTH:
-                        store(out + i, splat(source[0] - centres[0]))
+                        store(out + i, splat(source[0] - centre))
                 elif step == 1:
                     for 0 <= i < whole by WIDTH:
                         prefetch(source + i + BLOCK)
-                        store(out + i, load(source + i) - centres[0])
+                        store(out + i, load(source + i) - centre)
                 else:
                     for 0 <= i < whole by WIDTH:
-                        store(out + i, load_strided(source + i * step, step) - centres[0])
+                        store(out + i, load_strided(source + i * step, step) - centre)
             for k in range(group):
                 for i in range(whole, tile.size):
-                    out[k * PITCH + i] = source[i * step + k] - centres[k] if i < count else 0
+                    out[k * PITCH + i] = (
+                        source[i * step + k] - tile.centre[j + k] if i < count else 0
+                    )
             j += group
 
     cdef void add_product(self, const Tile* tile, const double* coef, double* out) noexcept nogil:
@@ -261,3 +286,49 @@ cdef class DesignKernel:
                 row += n_dense
                 for other in range(first, entry + 1):
                     row[self.indices[other]] += weight * entry_value(self, other)
+
+    cdef void find_forms(self, const Tile* tile, const double* matrix, double* out) noexcept nogil:
+        """x' matrix x for each row x, for a symmetric matrix. `out` has BLOCK places."""
+        cdef vec inner[4]
+        cdef const double* z = tile.dense
+        cdef const double* line
+        cdef double partial
+        cdef Py_ssize_t i, j, k, r, first, entry, other, n_dense = self.n_dense
+        memset(out, 0, BLOCK * sizeof(double))
+        for 0 <= i < tile.size by 4 * WIDTH:
+            for j in range(n_dense):
+                line = matrix + j * self.size
+                for r in range(4):
+                    inner[r] = 0.5 * line[j] * load(z + j * PITCH + i + r * WIDTH)
+                for k in range(j):
+                    for r in range(4):
+                        inner[r] = inner[r] + line[k] * load(z + k * PITCH + i + r * WIDTH)
+                for r in range(4):
+                    k = i + r * WIDTH
+                    store(out + k, load(out + k) + 2 * inner[r] * load(z + j * PITCH + k))
+        for i in range(tile.count if self.indices != NULL else 0):
+            first = first_entry(self, tile.start + i)
+            for entry in range(first, first_entry(self, tile.start + i + 1)):
+                k = n_dense + self.indices[entry]
+                line = matrix + k * self.size
+                partial = 0.5 * line[k] * entry_value(self, entry)
+                for j in range(n_dense):
+                    partial += line[j] * z[j * PITCH + i]
+                for other in range(first, entry):
+                    partial += line[n_dense + self.indices[other]] * entry_value(self, other)
+                out[i] += 2 * partial * entry_value(self, entry)
+
+    cdef void add_by_group(
+        self, const Tile* tile, const double* values, const Py_ssize_t* groups, double* out
+    ) noexcept nogil:
+        """Add each row, times its value, to its group's `size` places of `out`."""
+        cdef Py_ssize_t i, j, entry
+        cdef double* target
+        for i in range(tile.count):
+            target = out + groups[i] * self.size
+            for j in range(self.n_dense):
+                target[j] += values[i] * tile.dense[j * PITCH + i]
+            for entry in range(
+                first_entry(self, tile.start + i), first_entry(self, tile.start + i + 1)
+            ):
+                target[self.n_dense + self.indices[entry]] += values[i] * entry_value(self, entry)

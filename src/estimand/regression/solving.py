@@ -1,7 +1,6 @@
 """From a model, or a batch, to its estimates: the kernel first, then care where it is needed."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,15 +11,18 @@ from estimand._core.errors import ConvergenceError, warn
 from estimand._core.progress import Progress
 from estimand._core.typing import Array, Floats, Indices
 from estimand.regression.boundary import near_wall, walls_of
-from estimand.regression.design import Design
+from estimand.regression.design import Design, blas_limit
 from estimand.regression.encoding import Encoding
-from estimand.regression.estimate import Estimate, Estimates, Status
+from estimand.regression.estimate import Status, WorkingEstimate, WorkingEstimates
+from estimand.regression.firth import fit_firth
 from estimand.regression.irls import Model, run_irls
 from estimand.regression.rescue import Rescued, rescue
 
+_OF_THE_FIT = {"deviance", "pearson", "magnitude", "iterations", "objective", "scale"}
+
 
 class Solution(NamedTuple):
-    estimates: Estimates
+    estimates: WorkingEstimates
     fitted: Floats
     totals: Array
 
@@ -31,17 +33,25 @@ def solve(
     *,
     order: Indices | None = None,
     linear: bool = False,
+    firth: bool = False,
 ) -> Solution:
     """Fit the raw columns `order`, by default all; `start` is from another fit on this design."""
     data, design = model.data, model.data.design
     order = data.encoding.reported if order is None else order
     active = np.zeros(design.size, dtype=bool)
     active[order] = True
-    with threads.serial_blas if design.size > 16 else nullcontext():
+    with blas_limit(design.size):
         run = run_irls(
-            model, design, active, model.penalty, choose_centre=True, start=start, linear=linear
+            model,
+            design,
+            active,
+            model.penalty,
+            choose_centre=True,
+            start=start,
+            linear=linear,
+            firth=firth,
         )
-    estimates = Estimates(design.n_dense, active, run.centres, run.coefs, run.inverses)
+    estimates = WorkingEstimates(design.n_dense, active, run.centres, run.coefs, run.inverses)
     solution = Solution(estimates, run.fitted, run.totals)
 
     if model.family.estimates_dispersion:
@@ -49,21 +59,23 @@ def solve(
     troubled = run.outcomes != 0
     if walls_of(model.family, model.link):
         troubled |= near_wall(model, run.fitted)
-    if troubled.any():
+    if np.count_nonzero(troubled):
         data.predictors.require_finite()
         for_each(
             model,
             np.flatnonzero(troubled),
-            lambda fit: store(solution, fit, rescue(model.pick(fit), order)),
+            lambda fit: store(
+                solution, fit, (fit_firth if firth else rescue)(model.pick(fit), order)
+            ),
         )
-    if design.intercept and np.isnan(run.totals["null_deviance"]).any():
-        for fit in np.flatnonzero(np.isnan(run.totals["null_deviance"])).tolist():
+    if design.intercept and np.count_nonzero(unknown := np.isnan(run.totals["null_deviance"])):
+        for fit in np.flatnonzero(unknown).tolist():
             run.totals["null_deviance"][fit] = _null_deviance(model.pick(fit))
     return solution
 
 
 def _require_representable(y: Floats, null_deviances: Floats) -> None:
-    if not ((null_deviances > 1e-270) & (null_deviances < 1e300)).all():
+    if np.count_nonzero((null_deviances > 1e-270) & (null_deviances < 1e300)) < len(null_deviances):
         size = np.abs(y).max()
         if size > 1e100 or 0 < size < 1e-100:
             raise ValueError(
@@ -87,7 +99,7 @@ def solve_each(
     data, size = model.data, model.data.design.size
     n_fits = len(data.sources)
     data.predictors.require_finite()
-    estimates = Estimates(
+    estimates = WorkingEstimates(
         data.design.n_dense,
         np.isin(np.arange(size), data.encoding.reported),
         np.zeros((n_fits, size)),
@@ -108,7 +120,7 @@ def store(solution: Solution, fit: int, rescued: Rescued) -> None:
     estimates = solution.estimates
     estimates.special[fit], solution.fitted[fit] = rescued.estimate, rescued.fitted
     estimates.centres[fit] = estimates.coefs[fit] = estimates.inverses[fit] = 0
-    for name in ("deviance", "pearson", "magnitude", "iterations"):
+    for name in _OF_THE_FIT.intersection(rescued.totals.dtype.names or ()):
         solution.totals[name][fit] = rescued.totals[name]
 
 
@@ -118,7 +130,7 @@ def _null_deviance(model: Model) -> float:
     return float(rescue(null, np.zeros(1, dtype=np.intp)).totals["deviance"])
 
 
-def announce(estimates: Estimates, encoding: Encoding, batch_shape: tuple[int, ...]) -> None:
+def announce(estimates: WorkingEstimates, encoding: Encoding, batch_shape: tuple[int, ...]) -> None:
     """Warn once about whatever is out of the ordinary; raise if a single fit failed."""
     notes = {fit: describe(estimate, encoding) for fit, estimate in estimates.special.items()}
     notes = {fit: note for fit, note in notes.items() if note}
@@ -138,7 +150,7 @@ def announce(estimates: Estimates, encoding: Encoding, batch_shape: tuple[int, .
     warn(message)
 
 
-def describe(estimate: Estimate, encoding: Encoding) -> list[str]:
+def describe(estimate: WorkingEstimate, encoding: Encoding) -> list[str]:
     """What a user should know about an estimate."""
     if estimate.status == Status.FAILED:
         return [f"the fit failed: {estimate.reason}"]

@@ -6,7 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from estimand._core import checks, threads
+from estimand._core.errors import warn
 from estimand._core.typing import Data, Floats, Values
+
+# On fewer distinct x no criterion can tell noise from signal, and equal responses are believed.
+_FEWEST_TO_JUDGE = 10
 
 
 class Sample(NamedTuple):
@@ -31,6 +35,18 @@ class Sample(NamedTuple):
         return Sample(self.x[keep], y, self.weights[keep], offset, self.batch_shape)
 
 
+def _is_clean(values: Data) -> bool:
+    """Whether it is already what the kernels take, which spares a small fit most of its time."""
+    return (
+        type(values) is np.ndarray
+        and values.dtype == np.float64
+        and values.ndim == 1
+        and values.flags.c_contiguous
+        and values.flags.aligned
+        and np.count_nonzero(np.isfinite(values)) == len(values)
+    )
+
+
 def read_sample(
     x: Data,
     y: Data,
@@ -43,6 +59,8 @@ def read_sample(
 ) -> Sample:
     threads.check_workers(workers)
     nan_policy = checks.option("nan_policy", nan_policy, ("raise", "omit"))
+    if weights is None and offset is None and _is_clean(x) and _is_clean(y) and len(x) == len(y):
+        return Sample(x, y[None], None, None, ())
     optional = {"weights": weights, "offset": offset}
     given = {"x": x, "y": y} | {name: data for name, data in optional.items() if data is not None}
     arrays = {name: checks.floats(name, data) for name, data in given.items()}
@@ -82,6 +100,38 @@ def read_sample(
     return Sample(arrays["x"], responses, arrays.get("weights"), arrays.get("offset"), batch_shape)
 
 
+def read_points(name: str, points: Data) -> Floats:
+    """Where a basis or a band is wanted. A point that is not finite becomes NaN, with a warning."""
+    values = checks.floats(name, points)
+    if (finite := np.isfinite(values)).all():
+        return values
+    warn(f"{name} is missing or infinite at {np.count_nonzero(~finite)} points, which give NaN")
+    return np.where(finite, values, np.nan)
+
+
+def without_copies(x: Floats, y: Floats, weights: Floats | None) -> Sample | None:
+    """One row for each x, with their total weight, if all tied rows are copies of each other.
+
+    Copies, as in a bootstrap sample, predict each other perfectly. A criterion that took them for
+    independent would see no noise, and interpolate.
+    """
+    if weights is not None:
+        x, y, weights = x[weights > 0], y[weights > 0], weights[weights > 0]
+    ordered = np.sort(x)
+    if not (tied := ordered[1:] == ordered[:-1]).any():
+        return None
+    if np.ptp(y[x == ordered[tied.argmax()]]):
+        return None
+    order = np.argsort(x)
+    if (tied & (np.diff(y[order]) != 0)).any():
+        return None
+    starts = np.flatnonzero(np.append(True, ~tied))
+    if len(starts) < _FEWEST_TO_JUDGE:
+        return None
+    totals = np.add.reduceat(np.ones(len(x)) if weights is None else weights[order], starts)
+    return Sample(ordered[starts], y[None, order[starts]], totals, None, ())
+
+
 def centres_and_units(y: Floats) -> tuple[Floats, Floats]:
     """For each row, a typical value and the largest distance from it, or 1 if that is zero."""
     spread = np.sort(y[:, :: -(-y.shape[1] // 9)])
@@ -95,6 +145,14 @@ def mean_weight(weights: Floats) -> float:
     """The mean of the positive weights, without overflow."""
     largest = weights.max()
     return float(largest * ((weights / largest).sum() / np.count_nonzero(weights)))
+
+
+def span(low: float, high: float) -> float:
+    """The length of the range of x, or 1 if it has none."""
+    length = float(high) - float(low) or 1.0
+    if not 1e-300 < length < np.inf:
+        raise ValueError(f"x spans {length}, which is beyond floating point; rescale it")
+    return length
 
 
 def require_distinct(x: Floats, needed: int, what: str) -> None:

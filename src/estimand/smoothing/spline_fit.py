@@ -13,7 +13,7 @@ from estimand._core.typing import Data, Floats, Values
 from estimand.smoothing import selection
 from estimand.smoothing._state_space import Output
 from estimand.smoothing.pieces import Pieces, Spline, pointwise_band, warn_without_dispersion
-from estimand.smoothing.samples import unbatched
+from estimand.smoothing.samples import read_points, unbatched
 from estimand.smoothing.smoother import Smoother
 
 if TYPE_CHECKING:
@@ -67,6 +67,11 @@ class SmoothingSpline(Spline):
         with NaN results.
     family : Family or None
         With any theta that was estimated; None for a least-squares spline.
+
+    Examples
+    --------
+    >>> round(es.smoothing_spline(range(6), [1, 3, 2, 5, 4, 6], lam=1).integral(0, 5), 3)
+    17.5
     """
 
     fitted: Floats
@@ -149,7 +154,7 @@ class SmoothingSpline(Spline):
 
         It allows for the bias of smoothing on average over x (Wahba 1983), and takes lam as known.
         """
-        points = checks.floats("t", t)
+        points = read_points("t", t)
         finite = np.isfinite(points)
 
         def of(part: Part) -> Floats:

@@ -8,15 +8,11 @@ import numpy as np
 
 from estimand._core import checks
 from estimand._core.typing import Data, Floats
+from estimand.regression.linear.filtering import Filtered, apply_filter, apply_parameters
 from estimand.regression.linear.filters import Filter, Given, Tikhonov, as_filter
 from estimand.regression.linear.problem import Problem
 from estimand.regression.linear.risk import CRITERIA, Risk, Truth, along
-from estimand.regression.linear.shrinkage_fit import (
-    Filtered,
-    ShrinkageFit,
-    apply_filter,
-    apply_parameters,
-)
+from estimand.regression.linear.shrinkage_fit import ShrinkageFit
 
 
 class Oracle(NamedTuple):
@@ -28,6 +24,11 @@ class Oracle(NamedTuple):
     parameter : float
         NaN where the weights were unrestricted.
     weights : ndarray
+
+    Examples
+    --------
+    >>> es.regression.sequence_model(eigenvalues=[1, 1], sigma=1).oracle(truth=[3, 1]).weights
+    array([0.9, 0.5])
     """
 
     risk: float
@@ -49,6 +50,11 @@ class Spectrum:
         The scale of the errors, if it was given.
     batch_shape : tuple of int
         The leading axes of the response.
+
+    Examples
+    --------
+    >>> es.regression.spectrum(range(6), [1, 3, 2, 5, 4, 6]).eigenvalues.round(9)
+    array([17.5])
     """
 
     sigma: float | None
