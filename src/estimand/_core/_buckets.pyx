@@ -243,6 +243,9 @@ def count_at_most(const double[::1] points, const double[::1] queries, Py_ssize_
     cdef Py_ssize_t i, start, stop, n = queries.shape[0]
     cdef double extremes[2]
     cdef Py_ssize_t span[2]
+    if points.shape[0] == 0:
+        out[:] = 0
+        return
     with nogil:
         for 0 <= start < n by GROUP:
             stop = min(start + GROUP, n)

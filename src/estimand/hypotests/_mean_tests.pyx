@@ -6,7 +6,7 @@ root of its sum of squares. So nothing cancels in a difference of means, and not
 
 from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, M_PI, NAN, exp, fabs, frexp, hypot, isfinite, ldexp, sqrt
-from scipy.special.cython_special cimport fdtrc, stdtr
+from scipy.special.cython_special cimport betainc, betaincc
 
 from estimand._core.vector cimport (
     WIDTH, any_lane, lane, less, load, load_columns, load_or, load_strided, mask, prefetch, splat,
@@ -29,6 +29,14 @@ cdef struct Summary:
     double origin
     double offset
     double root
+
+
+cdef inline double f_tail(double df1, double df2, double f) noexcept nogil:
+    """SciPy's fdtrc and stdtr have other C names from 1.17 on, which would tie a build to it."""
+    cdef double odds = df1 * f / df2
+    if odds < 1:
+        return betaincc(df1 / 2, df2 / 2, odds / (1 + odds))
+    return betainc(df2 / 2, df1 / 2, 1 / (1 + odds))
 
 
 cdef inline void add_compensated(vec* total, vec term) noexcept nogil:
@@ -249,7 +257,7 @@ cdef void add_pvalues(double[:, ::1] out, int side) noexcept nogil:
         tails = student_tails(load(t), load(df), load(normalisers))
         for row in range(start, min(start + WIDTH, size)):
             k = row - start
-            p = lane(tails, k) if ordinary[k] else 2 * stdtr(out[row, 2], -fabs(out[row, 0]))
+            p = lane(tails, k) if ordinary[k] else f_tail(1, out[row, 2], out[row, 0] * out[row, 0])
             if side:
                 p = p / 2 if side * out[row, 0] > 0 else 1 - p / 2
             out[row, 1] = p if 0 < out[row, 4] < INFINITY else NAN
@@ -342,4 +350,4 @@ def one_way(const double[:, :, ::1] groups, bint pooled, double[:, ::1] out):
             else:
                 df = (k * k - 1) / (3 * uneven)
                 f = between / (k - 1) / (1 + 2 * (k - 2) / (3 * df))
-            out[row, 0], out[row, 1], out[row, 2], out[row, 3] = f, fdtrc(k - 1, df, f), k - 1, df
+            out[row, 0], out[row, 1], out[row, 2], out[row, 3] = f, f_tail(k - 1, df, f), k - 1, df

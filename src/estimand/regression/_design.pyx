@@ -109,7 +109,9 @@ cdef class DesignKernel:
         for block in blocks:
             for j in range(block.shape[2]):
                 self.columns[filled] = Column(
-                    &block[0, 0, j], block.strides[1] // 8, block.strides[0] // 8
+                    &block[0, 0, j] if block.shape[0] and block.shape[1] else &ONE,
+                    block.strides[1] // 8,
+                    block.strides[0] // 8,
                 )
                 filled += 1
         self.indexed_reach = reach

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from estimand._core import checks, sorting, threads
-from estimand._core._buckets import is_sorted
 from estimand._core.errors import warn
 from estimand._core.results import Interval
 from estimand._core.typing import Data, Floats, Indices, Values
@@ -47,7 +46,7 @@ class Pieces:
         if len(flat) <= _FEW_POINTS:
             _cells.evaluate(*fixed, flat, counts, out)
             return out.reshape(len(out), *t.shape)
-        if counts is None and not (len(flat) > 4 * len(self.breaks) and is_sorted(flat)):
+        if counts is None and not (len(flat) > 4 * len(self.breaks) and sorting.is_sorted(flat)):
             counts = sorting.count_at_most(self.breaks, flat, self.workers)
 
         def evaluate(some: slice) -> None:
