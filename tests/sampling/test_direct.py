@@ -171,3 +171,16 @@ def test_the_tail_index_of_pareto_weights():
     # Exponential laws of rates 0.6 and 1 give weights with a Pareto tail of index 0.4.
     sample = importance_sampling(lambda x: -0.6 * x, 10**6, stats.expon(), rng=16)
     assert_allclose(sample.tail_index, 0.4, atol=0.08)
+
+
+@pytest.mark.parametrize(("centre", "normalised"), [(5, True), (0, False)])
+def test_an_estimate_that_a_few_draws_make_up_warns(centre, normalised):
+    target = stats.norm(centre)
+    options = {"normalised": normalised, "rng": 1}
+    sample = es.sampling.importance_sampling(target.logpdf, 10_000, stats.norm(), **options)
+    with pytest.warns(es.EstimandWarning, match="a few weighted values dominate"):
+        sample.expect(lambda x: np.exp((5 - centre) * x))
+
+
+def test_an_urn_of_decimal_fractions_runs_out():
+    assert np.bincount(es.sampling.Urn([0.3, 0.6], -0.1).sample(9, rng=1)).tolist() == [3, 6]

@@ -71,3 +71,14 @@ def test_a_kept_sampler_pickles():
 def test_other_densities_are_refused(log_density, message):
     with pytest.raises(ValueError, match=message):
         es.accept_reject(log_density, 10, log_concave=True, rng=4)
+
+
+@pytest.mark.parametrize("distance", [300, -1500, 7e5])
+def test_a_far_second_peak_is_refused(distance):
+    with pytest.raises(ValueError, match="not log-concave"):
+        LogConcaveSampler(lambda x: np.logaddexp(-(x**2), -((x - distance) ** 2)))
+
+
+def test_none_is_no_bound():
+    draws = es.accept_reject(lambda x: -x, 20_000, support=(0, None), log_concave=True, rng=1).draws
+    assert stats.kstest(draws, "expon").pvalue > 1e-3

@@ -280,3 +280,17 @@ def test_a_run_too_short_to_judge_still_has_a_summary():
     with pytest.warns(es.EstimandWarning, match="not mixed"):
         run = es.metropolis_hastings(normal, 0, 1, rng=17)
     assert run.summary(method="shortest")["low"] == run.draws.min()
+
+
+def test_independent_proposals_must_cover_the_bounds():
+    with pytest.raises(ValueError, match="does not cover"):
+        es.metropolis_hastings(normal, proposal=stats.expon(), bounds=(-5, 5))
+    with pytest.raises(ValueError, match="does not cover"):
+        gibbs({0: 1.0, 1: stats.expon()}, [1, 1], log_density=normal, bounds=(-5, 5))
+
+
+@pytest.mark.parametrize("other", [5.0, None, RandomWalk(2.0, df=3)])
+def test_a_resumed_run_refuses_another_step(other):
+    run = es.metropolis_hastings(normal, 0, proposal=2.0, rng=1)
+    with pytest.raises(ValueError, match="pass the proposal"):
+        es.metropolis_hastings(normal, proposal=other, resume=run)

@@ -97,3 +97,33 @@ def test_bad_input(density, options, message):
 def test_a_proposal_is_required():
     with pytest.raises(TypeError, match="give a proposal, or log_concave"):
         es.accept_reject(BETA.logpdf, 10)
+
+
+@pytest.mark.parametrize(
+    ("log_density", "proposal", "first", "law"),
+    [
+        (lambda x: np.log(x) @ [1, 2, 1], stats.dirichlet([1, 1, 1]), 0, stats.beta(2, 5)),
+        (lambda x: -(x * x).sum(axis=1) / 2, stats.t([3, 5]), 1, stats.norm()),
+        (lambda x: -(x * x).sum(axis=1) / 2, stats.Normal(sigma=[2, 3]), 1, stats.norm()),
+        (lambda x: 0 * x[:, 0], stats.vonmises_fisher([0, 0, 1], 1), 2, stats.uniform(-1, 2)),
+        (
+            lambda x: np.log(np.linalg.det(x)) - np.einsum("kii->k", x) / 2,
+            stats.wishart(4, 2 * np.eye(2)),
+            0,
+            stats.chi2(5),
+        ),
+    ],
+)
+def test_proposals_of_several_variables(log_density, proposal, first, law):
+    draws = es.accept_reject(log_density, 3000, proposal, rng=1).draws
+    assert stats.kstest(draws.reshape(3000, -1)[:, first], law.cdf).pvalue > 1e-3
+
+
+def test_a_box_is_given_by_its_corners():
+    def draw(support):
+        flat = stats.uniform([0, 0], 3)
+        return es.accept_reject(lambda x: 0 * x[:, 0], 2000, flat, support=support, rng=1).draws
+
+    assert_allclose(draw(([0, 2], [1, 3])).mean(axis=0), [0.5, 2.5], atol=0.03)
+    with pytest.raises(ValueError, match="lower and upper corners"):
+        draw([(0, 1), (2, 3)])

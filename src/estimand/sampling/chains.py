@@ -17,10 +17,10 @@ _LARGEST_RHAT = 1.01
 _FEWEST_EFFECTIVE_PER_CHAIN = 100
 
 
-class Checkpoint(NamedTuple):
+class State(NamedTuple):
     """What a run needs in order to go on, as plain data in working coordinates."""
 
-    proposal: str
+    proposal: Any
     setting: Any
     anchor: Floats | None
     positions: Floats
@@ -60,7 +60,7 @@ class Chains(Tabular):
     names: list[str]
     warmup: int
     thin: int
-    _checkpoint: Checkpoint
+    _state: State
 
     def __getitem__(self, name: str) -> Floats:
         if name not in self.names:

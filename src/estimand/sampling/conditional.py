@@ -54,6 +54,10 @@ def conditional_samples(statistic: SufficientStatistic, size: int, rng: Seed = N
     >>> es.sampling.conditional_samples(total, 4, rng=1).sum(axis=1)
     array([7., 7., 7., 7.])
     """
+    if not isinstance(statistic, SufficientStatistic):
+        raise TypeError(
+            f"statistic must come from model.sufficient_statistic(x), not be {statistic!r}"
+        )
     size, n = checks.count("size", size), checks.count("the statistic's n", statistic.n)
     model, generator = statistic.model, np.random.default_rng(rng)
     value = checks.floats("the statistic's value", statistic.value)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from estimand._core.typing import Data, Floats
-from estimand.sampling.density import Distribution, LogDensity
+from estimand.sampling.density import NO_OVERLAP, Distribution, LogDensity
 
 _PILOT = 1 << 14
 
@@ -15,7 +15,8 @@ class Envelope:
         self.log_target, law = LogDensity(log_density, support), Distribution(proposal)
         law.require_cover(self.log_target.support)
         self.draw, self.log_proposal, self.discrete = law.draw, law.log_density, law.discrete
-        ends: list[Any] = [getattr(proposal, "support", tuple)(), self.log_target.support]
+        self._onto_support = law.onto_support
+        ends: list[Any] = [law.ends, self.log_target.support]
         self._ends = [
             e for pair in ends if pair is not None for e in np.ravel(pair) if np.isfinite(e)
         ]
@@ -35,13 +36,13 @@ class Envelope:
         near, far = (
             np.concatenate([centre + s * spread[:4096] for s in k]) for k in ((2, 4), (16, 64))
         )
-        points = np.concatenate([pilot, near, far, self._near_ends(pilot)])
+        points = self._onto_support(np.concatenate([pilot, near, far, self._near_ends(pilot)]))
         overall = self._climb(
             points, self._ratios(points), points.min(axis=0), points.max(axis=0), rng
         )
         best, point = max(bulk, overall, key=lambda found: found[0])
         if best == -np.inf:
-            raise ValueError("the density is zero wherever the proposal fell; they must overlap")
+            raise ValueError(NO_OVERLAP)
         if best > ratios.max() + np.log(1e3):
             raise ValueError(
                 f"the density has its largest ratio at {point}, where the proposal hardly ever "
@@ -80,7 +81,7 @@ class Envelope:
             lengths = 10 ** rng.uniform(-6, 0.5, (64, len(best)) + (1,) * (best.ndim - 1))
             trials = best + radius * lengths * rng.normal(size=(64, *best.shape))
             trials = np.clip(np.round(trials) if self.discrete else trials, low, high)
-            trials = trials.astype(points.dtype)
+            trials = self._onto_support(trials).astype(points.dtype)
             found = self._ratios(trials.reshape(-1, *best.shape[1:])).reshape(64, len(best))
             winners, columns = found.argmax(axis=0), np.arange(len(best))
             better = found[winners, columns] > values

@@ -8,6 +8,7 @@ import numpy as np
 from estimand._core import callbacks, checks
 from estimand._core._callback import Flat
 from estimand._core.typing import Data, Floats, Indices, Seed
+from estimand.families.numerical import as_bounds
 from estimand.sampling import adaptation
 from estimand.sampling._chain import Chain
 from estimand.sampling._transitions import PythonMove, Scan, Transition, Walk
@@ -42,6 +43,17 @@ class _Sweep(Proposal):
                 raise ValueError("a block with independent proposals must not overlap another")
         self.tested = [j for j, update in enumerate(self.updates) if isinstance(update, Proposal)]
 
+    def _identity(self) -> Any:
+        return self.at_random, [
+            (places.tolist(), update._identity() if isinstance(update, Proposal) else None)
+            for places, update in zip(self.blocks, self.updates, strict=True)
+        ]
+
+    def _require_cover(self, bounds: Floats) -> None:
+        for places, update in zip(self.blocks, self.updates, strict=True):
+            if isinstance(update, Proposal) and np.isfinite(bounds[:, places]).any():
+                update._require_cover(bounds[:, places])
+
     def _scan(self, setting: Any, chain: Chain, walks: Mapping[int, Walk]) -> Transition:
         rng, moves = chain.generator(), list[Transition]()
         for j, (places, update) in enumerate(zip(self.blocks, self.updates, strict=True)):
@@ -54,8 +66,6 @@ class _Sweep(Proposal):
         return Scan(self.dim, moves, self.blocks, self.at_random)
 
     def _transition(self, setting: Any, chain: Chain, places: Indices) -> Transition:
-        if len(setting) != len(self.blocks):
-            raise ValueError("to resume a run, pass the blocks that it had")
         return self._scan(setting, chain, {})
 
     def _warm_up(self, driver: Driver, warmup: int | None, disperse: bool) -> Tuned:
@@ -161,6 +171,8 @@ def gibbs(
     sweep = _Sweep(blocks, starts.shape[1], at_random)
     if sweep.tested and log_density is None:
         raise TypeError("a block with Metropolis steps needs the joint log_density")
+    if bounds is not None:
+        sweep._require_cover(np.transpose(as_bounds(bounds, starts.shape[1])))
     target = Flat() if log_density is None else log_density
     space = make_space(target, False, bounds, starts.shape[1])
     all_walk = all(isinstance(update, RandomWalk) for update in sweep.updates)

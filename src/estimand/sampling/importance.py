@@ -11,12 +11,42 @@ from scipy.special import softmax
 from estimand._core import callbacks, checks, streams, threads
 from estimand._core.errors import warn
 from estimand._core.typing import Array, Data, Floats, Seed, Values
-from estimand.sampling.density import Distribution, LogDensity
+from estimand.sampling.density import NO_OVERLAP, Distribution, LogDensity
 from estimand.sampling.draws import shape_of
 
 _BATCH = 1 << 15
 # Past this the error of an estimate falls too slowly to be of use (Vehtari and others, 2024).
 _LARGEST_TAIL_INDEX = 0.7
+
+
+def _tail_index(sizes: Floats) -> float:
+    n = len(sizes)
+    count = int(np.ceil(min(n / 5, 3 * n**0.5)))
+    largest = np.sort(np.partition(sizes, n - count - 1)[n - count - 1 :])
+    excess = largest[largest > largest[0] * (1 + 1e-9)] - largest[0]
+    if len(excess) < 5 or len(np.unique(excess)) < len(excess) / 2:
+        return np.nan
+    size, quartile = 30 + int(len(excess) ** 0.5), excess[int(len(excess) / 4 + 0.5) - 1]
+    with np.errstate(all="ignore"):
+        grid = (1 - np.sqrt(size / (np.arange(size) + 0.5))) / (3 * quartile) + 1 / excess[-1]
+        shapes = np.log1p(-np.outer(grid, excess)).mean(axis=1)
+        shares = softmax(len(excess) * (np.log(-grid / shapes) - shapes))
+        shape = np.log1p(-(grid @ shares) * excess).mean()
+    # A weak prior at 1/2 steadies a short tail.
+    return float((len(excess) * shape + 5) / (len(excess) + 10))
+
+
+def _warn_if_dominated(what: str, sizes: Floats) -> None:
+    """`sizes` are those of the terms of a sum, the largest of them 1."""
+    effective = sizes.sum() ** 2 / (sizes @ sizes)
+    if effective < min(len(sizes) / 10, 30) or (
+        sizes.mean() < 0.2 and _tail_index(sizes) > _LARGEST_TAIL_INDEX
+    ):
+        warn(
+            f"a few {what} dominate (effective size {effective:.3g}, tail index "
+            f"{_tail_index(sizes):.2f}), so estimates and their errors are unreliable; use a "
+            "proposal that is closer to the density, or has heavier tails"
+        )
 
 
 class MonteCarloEstimate(NamedTuple):
@@ -83,34 +113,26 @@ class ImportanceSample:
         """The shape of a generalized Pareto law fitted to the largest weights (Zhang and Stephens,
         2009). The weights have a variance if it is under 1/2. It is NaN if too few of them differ.
         """
-        n = len(self._scaled)
-        count = int(np.ceil(min(n / 5, 3 * n**0.5)))
-        largest = np.sort(np.partition(self._scaled, n - count - 1)[n - count - 1 :])
-        excess = largest[largest > largest[0] * (1 + 1e-9)] - largest[0]
-        if len(excess) < 5 or len(np.unique(excess)) < len(excess) / 2:
-            return np.nan
-        size, quartile = 30 + int(len(excess) ** 0.5), excess[int(len(excess) / 4 + 0.5) - 1]
-        with np.errstate(all="ignore"):
-            grid = (1 - np.sqrt(size / (np.arange(size) + 0.5))) / (3 * quartile) + 1 / excess[-1]
-            shapes = np.log1p(-np.outer(grid, excess)).mean(axis=1)
-            shares = softmax(len(excess) * (np.log(-grid / shapes) - shapes))
-            shape = np.log1p(-(grid @ shares) * excess).mean()
-        # A weak prior at 1/2 steadies a short tail.
-        return float((len(excess) * shape + 5) / (len(excess) + 10))
+        return _tail_index(self._scaled)
 
     def expect(self, function: Callable[[Array], Data] = np.asarray) -> MonteCarloEstimate:
         """The target's mean of a function of an array of draws, by default of the draws.
 
-        The function is called only where the target is positive.
+        The function is called only where the target is positive. It warns if a few draws make up
+        the estimate, as they can even where the weights alone are even enough.
         """
         live, n = self.log_weights > -np.inf, len(self.draws)
         values = checks.floats("the value of function", function(self.draws[live]))
         if values.shape[:1] != (live.sum(),):
             raise ValueError(f"function must give a result for each draw, not shape {values.shape}")
         checks.finite("the value of function", values)
+        terms = np.zeros((n, *values.shape[1:]))
+        terms[live] = (values.T * self._scaled[live]).T
+        sizes = np.abs(terms).reshape(n, -1)
+        if (largest := sizes.max(axis=0)).any():
+            sizes = sizes[:, largest > 0] / largest[largest > 0]
+            _warn_if_dominated("weighted values", sizes[:, sizes.sum(axis=0).argmin()])
         if self.normalised:
-            terms = np.zeros((n, *values.shape[1:]))
-            terms[live] = (values.T * self._scaled[live]).T
             unit = np.exp(self.log_weights.max())
             return MonteCarloEstimate(
                 terms.mean(axis=0) * unit, terms.std(axis=0, ddof=1) * unit / n**0.5
@@ -192,15 +214,8 @@ def importance_sampling(
     parts = threads.run(draw, threads.split(size, _BATCH), workers, "batches" if progress else None)
     draws, log_weights = map(np.concatenate, zip(*parts, strict=True)) if parts[1:] else parts[0]
     if log_weights.max() == -np.inf:
-        raise ValueError("the density is zero wherever the proposal fell; they must overlap")
+        raise ValueError(NO_OVERLAP)
     sample = ImportanceSample(draws, log_weights, normalised)
-    if not normalised and (
-        sample.effective_size < min(size / 10, 30)
-        or (sample.weights.max() * size > 5 and sample.tail_index > _LARGEST_TAIL_INDEX)
-    ):
-        warn(
-            f"a few weights dominate (effective size {sample.effective_size:.3g}, tail index "
-            f"{sample.tail_index:.2f}), so estimates and their errors are unreliable; use a "
-            "proposal that is closer to the density, or has heavier tails"
-        )
+    if not normalised:
+        _warn_if_dominated("weights", sample._scaled)
     return sample

@@ -41,6 +41,10 @@ def _slack(values: Floats) -> Floats:
     return np.asarray(1e-8 + 1e-13 * np.abs(np.nan_to_num(values, neginf=0)))
 
 
+def _not_concave(point: float) -> ValueError:
+    return ValueError(f"the density is not log-concave near {point}; {_ADVICE}")
+
+
 def _trim(nodes: Floats, values: Floats) -> tuple[Floats, Floats]:
     """Keep the nodes that matter, between two that count as outside; check their concavity."""
     if np.isposinf(values).any():
@@ -52,8 +56,13 @@ def _trim(nodes: Floats, values: Floats) -> tuple[Floats, Floats]:
     if first == 0 or last == len(nodes) - 1:
         raise ValueError(f"the density does not fall off as a log-concave one must; {_ADVICE}")
     if len(inside) <= last - first:
-        point = nodes[first + values[first:last].argmin()]
-        raise ValueError(f"the density is not log-concave near {point}; {_ADVICE}")
+        raise _not_concave(nodes[first + values[first:last].argmin()])
+    # A second peak shows as a rise amid the nodes that are about to go.
+    for side in (np.arange(first, -1, -1), np.arange(last, len(nodes))):
+        outward = side[np.isfinite(values[side])]
+        lowest = np.minimum.accumulate(values[outward])
+        if (rises := values[outward] > lowest + 1 + 1e-6 * np.abs(lowest)).any():
+            raise _not_concave(nodes[outward[rises.argmax()]])
     # One more node on each side keeps a secant that bounds the outermost cells.
     first -= first > 1 and values[first - 1] > -np.inf
     last += last < len(nodes) - 2 and values[last + 1] > -np.inf
@@ -69,8 +78,7 @@ def _trim(nodes: Floats, values: Floats) -> tuple[Floats, Floats]:
         chords += (nodes[middle] - nodes[left]) / width * values[right]
         dented = (values[middle] < chords - 2 * _slack(chords)) | np.isinf(values[middle])
         if dented.any():
-            point = nodes[middle][dented][0]
-            raise ValueError(f"the density is not log-concave near {point}; {_ADVICE}")
+            raise _not_concave(nodes[middle][dented][0])
     return nodes, values
 
 
@@ -174,9 +182,7 @@ class LogConcaveSampler:
         with np.errstate(all="ignore"):
             values = self._probe(points)
             if (broken := (values > ceilings) | (values < floors)).any():
-                raise ValueError(
-                    f"the density is not log-concave near {points[broken][0]}; {_ADVICE}"
-                )
+                raise _not_concave(points[broken][0])
             heights = ceilings + np.log1p(rng.random(len(points)) * np.expm1(floors - ceilings))
         return values <= heights
 

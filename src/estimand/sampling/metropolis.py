@@ -7,6 +7,7 @@ import numpy as np
 
 from estimand._core import callbacks, checks
 from estimand._core.typing import Data, Floats, Seed
+from estimand.families.numerical import as_bounds
 from estimand.sampling.chains import Chains
 from estimand.sampling.leaps import Leaps
 from estimand.sampling.proposals import Independence, Proposal, RandomWalk, as_proposal
@@ -102,11 +103,14 @@ def metropolis_hastings(
         x0 = mover._start(lambda x: make_space(target, vectorized, bounds, len(x)).at(x))
     starts = read_starts(x0, n_chains, len(built_in.names) if built_in else None)
 
+    if bounds is not None:
+        mover._require_cover(np.transpose(as_bounds(bounds, starts.shape[1])))
+
     space: Space
     if built_in and own_coordinates:
         space, mover = TargetSpace(built_in), Leaps() if proposal is None else mover
     else:
-        anchor = resume._checkpoint.anchor if resume else starts[0] if stretched else None
+        anchor = resume._state.anchor if resume else starts[0] if stretched else None
         space = make_space(target, vectorized or bool(built_in), bounds, starts.shape[1], anchor)
         workers = callbacks.default_workers(target if is_walk else None, workers)
     return run_chains(

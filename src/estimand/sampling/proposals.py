@@ -15,7 +15,7 @@ from estimand.families.samples import positive
 from estimand.sampling import adaptation
 from estimand.sampling._chain import Chain
 from estimand.sampling._transitions import Independent, PythonMove, Transition, Walk
-from estimand.sampling.density import Distribution
+from estimand.sampling.density import NO_OVERLAP, Distribution
 from estimand.sampling.driver import Driver
 
 _STOCK = 4096
@@ -47,6 +47,13 @@ class Proposal(ABC):
 
     def _transitions(self, setting: Any, driver: Driver) -> list[Transition]:
         return [self._transition(setting, chain, np.arange(driver.dim)) for chain in driver.chains]
+
+    def _identity(self) -> Any:
+        """Plain data that a resumed run must share."""
+        return type(self).__name__
+
+    def _require_cover(self, bounds: Floats) -> None:  # noqa: B027
+        """Refuse lower and upper bounds of its coordinates between which it cannot reach all."""
 
     def _scatter(self, driver: Driver) -> None:
         """Spread the starts by a few steps on a flattened density."""
@@ -110,6 +117,9 @@ class RandomWalk(Proposal):
 
     def _transition(self, setting: Any, chain: Chain, places: Indices) -> Transition:
         return self._walk(setting)
+
+    def _identity(self) -> Any:
+        return [np.asarray(part).tolist() for part in (self.step, self.df, self.split)]
 
     def _factor(self, dim: int) -> Floats:
         """The lower Cholesky factor of the given step."""
@@ -185,6 +195,9 @@ class Independence(Proposal):
         self.distribution = distribution
         self._law = Distribution(distribution)
 
+    def _require_cover(self, bounds: Floats) -> None:
+        self._law.require_cover(bounds)
+
     def _stock(self, rng: np.random.Generator, size: int = _STOCK) -> tuple[Floats, Floats]:
         points = self._law.draw(size, rng)
         densities = self._law.log_density(points)
@@ -220,7 +233,7 @@ class Independence(Proposal):
         for point in self._stock(np.random.default_rng(0))[0]:
             if log_density(point) != -np.inf:
                 return np.asarray(point)
-        raise ValueError("the density is zero wherever the proposal fell; they must overlap")
+        raise ValueError(NO_OVERLAP)
 
     def __repr__(self) -> str:
         return f"Independence({self.distribution!r})"

@@ -60,11 +60,13 @@ def accept_reject(
     size : int or tuple of int
         The number or shape of the draws.
     proposal : SciPy distribution
-        Anything with ``rvs`` or ``sample``, and ``logpdf`` or ``logpmf``.
+        Anything with ``rvs`` or ``sample``, and ``logpdf`` or ``logpmf``. The density counts as
+        zero where it cannot fall, unless `support` says otherwise, which is an error.
     log_bound : float, optional
         An upper bound of ``log_density(x) - proposal.logpdf(x)``. By default it is searched for.
     support : (low, high), optional
-        The density is zero outside this interval or box, and is not called there.
+        The density is zero outside this interval, and is not called there. None is no bound. For
+        a box, `low` and `high` are its corners.
     log_concave : bool
         Your word that the log density, of one variable, is concave. No proposal is then needed, and
         draws are far faster; see `es.sampling.LogConcaveSampler`.

@@ -8,7 +8,7 @@ from estimand._core import checks, streams, threads
 from estimand._core.errors import warn
 from estimand._core.progress import Progress
 from estimand._core.typing import Floats, Seed
-from estimand.sampling.chains import Chains, Checkpoint
+from estimand.sampling.chains import Chains, State
 from estimand.sampling.driver import Driver
 from estimand.sampling.proposals import Proposal, Tuned
 from estimand.sampling.space import Space
@@ -34,9 +34,9 @@ def run_chains(
     thin = None if thin is None else checks.count("thin", thin)
     warmup = None if warmup is None else checks.count("warmup", warmup, minimum=0)
     earlier = origin if isinstance(origin, Chains) else None
-    starts = origin._checkpoint.positions if isinstance(origin, Chains) else origin
-    if earlier and type(proposal).__name__ != earlier._checkpoint.proposal:
-        raise ValueError("to resume a run, pass the proposal that it had")
+    starts = origin._state.positions if isinstance(origin, Chains) else origin
+    if earlier and proposal._identity() != earlier._state.proposal:
+        raise ValueError("to resume a run, pass the proposal or the blocks that it had")
     if earlier and not np.allclose(space.to_parameters(starts), earlier.draws[:, -1], 1e-9, 0):
         raise ValueError("to resume a run, pass the target and the bounds that it had")
     names = _names(earlier.names if earlier and names is None else names, starts.shape[1])
@@ -57,9 +57,9 @@ def run_chains(
     if earlier:
         draws = np.concatenate([earlier.draws, draws], axis=1)
         densities = np.concatenate([earlier.log_density, densities], axis=1)
-        counts += earlier._checkpoint.counts
-    checkpoint = Checkpoint(
-        type(proposal).__name__,
+        counts += earlier._state.counts
+    state = State(
+        proposal._identity(),
         tuned.setting,
         space.anchor,
         points[:, -1].copy(),
@@ -68,7 +68,7 @@ def run_chains(
         counts,
     )
     rate = float(counts[0] / counts[1]) if counts[1] else 1.0
-    result = Chains(draws, densities, rate, names, tuned.warmup, thin, checkpoint)
+    result = Chains(draws, densities, rate, names, tuned.warmup, thin, state)
     if problem := result.problem():
         warn(problem)
     return result
@@ -84,7 +84,7 @@ def _names(names: Sequence[str] | None, dim: int) -> list[str]:
 
 
 def _resume(driver: Driver, run: Chains, thin: int | None) -> Tuned:
-    saved = run._checkpoint
+    saved = run._state
     if thin not in (None, run.thin):
         raise ValueError(f"thin is {thin}, but the run to resume has {run.thin}")
     now = np.array([chain.log_density for chain in driver.chains])

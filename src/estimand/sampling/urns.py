@@ -39,7 +39,9 @@ class Urn:
         self._units = self.counts / (abs(self.added) or self.counts.sum())
         if self.added < 0:
             rule = f"a colour must run out exactly when each draw takes {-self.added:g}"
-            checks.require(self._units % 1 == 0, "counts", self.counts, rule)
+            whole = np.round(self._units)
+            checks.require(np.isclose(self._units, whole, 1e-15, 0), "counts", self.counts, rule)
+            self._units = whole
 
     def _draws(self, n_draws: int) -> int:
         n = checks.count("n_draws", n_draws, 0)
