@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import integrate, stats
+from scipy.special import logsumexp
 
 import estimand as es
 from estimand import bayes
@@ -165,3 +166,33 @@ def test_the_minimax_lower_bound():
     whole = bayes.van_trees("bernoulli", stats.cosine(0.5, 0.5 / np.pi), 10_000).risk
     found = bayes.minimax_lower_bound("bernoulli", (0, 1), 10_000).risk
     assert 1.03 * whole < found < 1 / (4 * 101**2)
+
+
+def test_log_bayes_factors_beyond_underflow():
+    def log_sum(law, start, stop):
+        return logsumexp(law.logpmf(np.arange(start, stop)))
+
+    # Tails of beta and gamma laws of whole shapes are binomial and Poisson sums.
+    flat, wins = es.bayes.BetaBinomial(), np.array([[7000], [900_000]])
+    found = es.bayes.bayes_test((None, 0.5), flat, wins, n=[[10**4], [10**6]]).log_bayes_factor
+    expected = [
+        log_sum(stats.binom(10**4 + 1, 0.5), 7001, 9000),
+        log_sum(stats.binom(10**6 + 1, 0.5), 900_001, 901_000),
+    ]
+    assert_allclose(found, expected, rtol=1e-10)
+    found = es.bayes.bayes_test((0.5, None), flat, 3000, n=10**4).log_bayes_factor
+    assert_allclose(found, expected[0], rtol=1e-10)
+    for unit in (1, 1e-30):
+        prior, edge = es.bayes.GammaPoisson(1, 1 / unit), unit * np.log(2)
+        counts = stats.poisson(10**4 * np.log(2))
+        for total, sign, span in [(2000, -1, (0, 2001)), (20_000, 1, (20_001, 22_000))]:
+            test = es.bayes.bayes_test((None, edge), prior, total, n=9999 / unit)
+            assert_allclose(test.log_bayes_factor, sign * log_sum(counts, *span), rtol=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("null", "message"), [([0.4, 0.6], "as a tuple"), (stats.beta(2, 2), "NumericalPosterior")]
+)
+def test_a_null_that_could_be_misread_is_refused(null, message):
+    with pytest.raises(TypeError, match=message):
+        es.bayes.bayes_test(null, es.bayes.BetaBinomial(), 7, n=10)

@@ -94,3 +94,10 @@ def test_missing_rows_and_bad_input():
         prior.update(X[:, :1], Y, noise=1)
     with pytest.raises(ValueError, match="positive semidefinite"):
         GaussianPosterior([0, 0], [[1, 2], [2, 1]])
+
+
+def test_dependent_contrasts_have_the_rank_of_their_covariance():
+    law = GaussianPosterior([0, 0, 0], cov=1).transform([[0.1, 0.3, 0.7], [0.3, 0.9, 2.1]])
+    assert_allclose(law.credible_set().threshold, stats.chi2.ppf(0.95, 1))
+    with pytest.raises(ValueError, match="singular"):
+        law.logpdf([0, 0])

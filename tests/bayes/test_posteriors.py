@@ -281,3 +281,38 @@ def test_the_conjugate_prior_of_any_family():
 def test_bad_input(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_a_normal_law_of_variance_zero_is_a_point_mass():
+    point = NormalNormal(3, 0, noise=1).update([1, 2])
+    for law in (point, es.bayes.GaussianPosterior([3], cov=0)):
+        chances = [law.probability(*ends) for ends in [(3, 3), (None, 3), (3, None), (4, 5)]]
+        assert chances == [1, 1, 1, 0]
+    assert_array_equal(point.cdf([2.9, 3]), [0, 1])
+    assert point.expect(np.square) == 9
+    assert point.estimate("absolute") == (3, 0)
+    assert point.credible_set() == [(3, 3)]
+
+
+def test_a_very_firm_beta_prior_keeps_its_evidence():
+    assert_allclose(BetaBinomial(1e15, 3e15).update([1, 0]).log_evidence, np.log(3 / 16))
+
+
+@pytest.mark.parametrize(
+    "batch",
+    [
+        BetaBinomial([9, 0.1], [5, 0.1]),
+        GammaPoisson([0.001, 40], 2),
+        InverseGammaNormal([3, 30], 2),
+        NormalNormal(1, [2, 3], 1),
+    ],
+)
+def test_the_absolute_loss_of_a_batch(batch):
+    median, loss = batch.estimate("absolute")
+    gap = lambda level: np.abs(batch.distribution.ppf(level) - median)  # noqa: E731
+    assert_allclose(loss, integrate.quad_vec(gap, 0, 1, points=[0.5, 0.999], epsrel=1e-7)[0], 1e-6)
+
+
+def test_a_single_precision_grid_holds_its_decimals():
+    grid = GridPosterior(np.linspace(0, 1, 11, dtype=np.float32))
+    assert_allclose(grid.probability(None, 0.3), 4 / 11)

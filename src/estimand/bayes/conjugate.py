@@ -7,10 +7,12 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import stats
+from scipy.integrate import tanhsinh
 from scipy.special import betaincinv, betaln, gammainccinv, gammaincinv, gammaln, ndtri, xlogy
 
 from estimand._core import checks
 from estimand._core.typing import Data, Floats, Seed, Values
+from estimand._core.results import Interval
 from estimand.bayes.posterior import ScalarPosterior
 from estimand.families.laws import Law, as_law
 from estimand.families.samples import positive
@@ -79,6 +81,10 @@ class Conjugate(ScalarPosterior):
             np.atleast_1d(checks.floats("x", x)),
             checks.floats("n", 1 if n is None else n),
         )
+        try:
+            np.broadcast_shapes(values.shape, counts.shape)
+        except ValueError:
+            raise ValueError(f"n has shape {counts.shape}, but x has {values.shape}") from None
         masks = [mask for mask in (checks.mask_of(x), checks.mask_of(n)) if mask is not None]
         if omit:
             masks += [np.isnan(values), np.isnan(counts)]
@@ -108,7 +114,18 @@ class Conjugate(ScalarPosterior):
         return np.asarray(self.distribution.rvs(shape, np.random.default_rng(rng)))
 
     def _log_probability(self, low: float, high: float, inside: bool) -> Values:
-        return log_probability(self.distribution, low, high, inside)
+        return _log_probability(self.distribution, low, high, inside)
+
+    @abstractmethod
+    def _stein_kernel(self, theta: Values) -> Values:
+        """The mean of (mean - X) over X < theta, divided by the density at theta."""
+
+    def _absolute_deviation(self, centre: Values) -> Values:
+        with np.errstate(all="ignore"):
+            below = self.pdf(centre) * self._stein_kernel(centre)
+            shift = (self.mean() - centre) * (1 - 2 * self.cdf(centre))
+            # A median can round to a pole at an end of the support.
+            return np.where(np.isfinite(below), 2 * below + shift, np.abs(self.mean() - centre))[()]
 
     @abstractmethod
     def bayes_risk(self, n: Data) -> Values:
@@ -122,21 +139,64 @@ class Conjugate(ScalarPosterior):
         return f"{type(self).__name__}({values})"
 
 
-def log_probability(law: Any, low: float, high: float, inside: bool) -> Values:
+def _log_tail(law: Any, edge: float, upper: bool) -> Values:
+    """SciPy takes the logarithm of most tails only after they have underflowed."""
+    values = np.array(law.logsf(edge) if upper else law.logcdf(edge))
+    lost = (values < -700) & np.isfinite(law.logpdf(edge))
+    if lost.any() and law.dist.name != "norm":
+        *shapes, scale = (
+            np.broadcast_to(part, lost.shape)[lost]
+            for part in (*law.args, law.kwds.get("scale", 1))
+        )
+        # In the logarithm of the parameter, so that its units do not matter.
+        with np.errstate(all="ignore"):
+            start = np.log(edge / scale)
+            values[lost] = tanhsinh(
+                lambda t, *shapes: law.dist.logpdf(np.exp(t), *shapes) + t,
+                *(
+                    (start, np.minimum(start + 50, np.log(law.dist.b)))
+                    if upper
+                    else (start - 50, start)
+                ),
+                args=tuple(shapes),
+                log=True,
+                minlevel=5,
+                maxlevel=7,
+            ).integral.real
+    return values
+
+
+def normal_log_probability(
+    centre: Values, spread: Values, low: float, high: float, inside: bool
+) -> Values:
+    """A spread of 0 is a point mass."""
+    smooth = _log_probability(
+        stats.norm(centre, np.where(spread > 0, spread, 1)), low, high, inside
+    )
+    point = np.where(((low <= centre) & (centre <= high)) == inside, 0, -np.inf)
+    return np.where(spread > 0, smooth, point)[()]
+
+
+def _log_probability(law: Any, low: float, high: float, inside: bool) -> Values:
     """Of an interval or its complement under a SciPy law, from the tails that keep their digits."""
     with np.errstate(all="ignore"):
-        below, above = law.logcdf(low), law.logsf(high)
+        below, above = _log_tail(law, low, False), _log_tail(law, high, True)
         if not inside:
             return np.logaddexp(below, above)
-        whole = np.where(below < above, law.logcdf(high), law.logsf(low))
+        whole = np.where(below < above, _log_tail(law, high, False), _log_tail(law, low, True))
         part = np.log(-np.expm1(np.minimum(below, above) - whole))
     return np.where(whole > -np.inf, whole + part, -np.inf)[()]
 
 
+def _log_rising(start: Values, steps: Values) -> Values:
+    """log Gamma(start + steps) / Gamma(start), in a form that a very firm prior does not spoil."""
+    added = np.where(steps > 0, steps, 1)
+    return np.where(steps > 0, gammaln(added) - betaln(start, added), 0)
+
+
 def _gamma_evidence(shape: Values, rate: Values, more_shape: Values, more_rate: Values) -> Values:
-    """The log ratio of two gamma integrals, in a form that a very firm prior does not spoil."""
-    added = np.where(more_shape > 0, more_shape, 1)
-    rising = np.where(more_shape > 0, gammaln(added) - betaln(shape, added), 0)
+    """The log ratio of two gamma integrals."""
+    rising = _log_rising(shape, more_shape)
     return rising - shape * np.log1p(more_rate / rate) - more_shape * np.log(rate + more_rate)
 
 
@@ -177,9 +237,14 @@ class BetaBinomial(Conjugate):
     def _absorb(self, x: Floats, n: Floats, are_totals: bool) -> tuple[dict[str, Values], Values]:
         checks.weights("n", n, whole=True)
         checks.require(x <= n, "x", x, "successes cannot outnumber the trials n, by default 1")
-        a, b = self.a + x.sum(axis=-1), self.b + (n - x).sum(axis=-1)
+        wins, losses = x.sum(axis=-1), (n - x).sum(axis=-1)
         orders = -(np.log1p(n) + betaln(x + 1, n - x + 1)).sum(axis=-1) if are_totals else 0
-        return {"a": a, "b": b}, orders + betaln(a, b) - betaln(self.a, self.b)
+        evidence = _log_rising(self.a, wins) + _log_rising(self.b, losses)
+        evidence = evidence - _log_rising(self.a + self.b, wins + losses)
+        return {"a": self.a + wins, "b": self.b + losses}, orders + evidence
+
+    def _stein_kernel(self, theta: Values) -> Values:
+        return theta * (1 - theta) / (self.a + self.b)
 
     def predictive(self, n: int = 1) -> Any:
         """The beta-binomial law of the successes in n more trials."""
@@ -205,6 +270,9 @@ class _Gamma(Conjugate):
 
     def _inverse(self, levels: Floats) -> Floats:
         return np.asarray(gammaincinv(self.shape, levels) / self.rate)
+
+    def _stein_kernel(self, theta: Values) -> Values:
+        return theta / self.rate
 
 
 def _log_factorials(counts: Floats) -> Values:
@@ -307,6 +375,9 @@ class InverseGammaNormal(Conjugate):
         evidence = base + _gamma_evidence(self.shape, self.scale, count, squares)
         return {"shape": self.shape + count, "scale": self.scale + squares}, evidence
 
+    def _stein_kernel(self, theta: Values) -> Values:
+        return theta**2 / np.maximum(self.shape - 1, 0)
+
     def predictive(self) -> Any:
         """Student's law of one more observation."""
         return stats.t(2 * self.shape, self.centre, np.sqrt(self.scale / self.shape))
@@ -364,6 +435,28 @@ class NormalNormal(Conjugate):
     def _inverse(self, levels: Floats) -> Floats:
         spread = self._spread()
         return np.asarray(self.centre + spread * ndtri(np.where(spread > 0, levels, 0.5)))
+
+    def _stein_kernel(self, theta: Values) -> Values:
+        return self.variance
+
+    @cached_property
+    def _law(self) -> Law:
+        if self._batch_shape or self.variance > 0:
+            return super()._law
+        return Law(np.zeros_like, (self.centre,) * 2, True, np.array([self.centre]))
+
+    def cdf(self, theta: Data) -> Values:
+        points = checks.floats("theta", theta)
+        return np.where((self.variance == 0) & (points == self.centre), 1, super().cdf(points))[()]
+
+    def _log_probability(self, low: float, high: float, inside: bool) -> Values:
+        return normal_log_probability(self.centre, self._spread(), low, high, inside)
+
+    def _shortest(self, level: float) -> Interval:
+        return self.credible_interval(level)
+
+    def credible_set(self, confidence_level: float = 0.95) -> list[Interval]:
+        return [self.credible_interval(confidence_level)]
 
     def shrinkage(self, n: Data) -> Values:
         """The weight that `centre` keeps beside the mean of n observations."""

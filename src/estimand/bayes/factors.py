@@ -12,7 +12,7 @@ from estimand._core.results import TestResult
 from estimand._core.typing import Data, Floats, Seed, Values
 from estimand.bayes.grid import GridPosterior
 from estimand.bayes.likelihoods import draw_samples, log_densities
-from estimand.bayes.posterior import Posterior, closed_interval
+from estimand.bayes.posterior import Posterior, ScalarPosterior, closed_interval
 from estimand.bayes.priors import quadrature
 from estimand.estimation.decision import _outcomes
 from estimand.families import as_model
@@ -87,6 +87,12 @@ def _updated(
     return posterior, posterior.log_evidence
 
 
+def _has_one_parameter(prior: Posterior) -> bool:
+    if isinstance(prior, GridPosterior):
+        return prior.points.ndim == 1
+    return isinstance(prior, ScalarPosterior)
+
+
 def bayes_test(
     null: Posterior | tuple[float | None, float | None] | Data,
     prior: Posterior,
@@ -121,6 +127,14 @@ def bayes_test(
     >>> print(test.null_probability.round(8), test.reject)
     0.11328125 True
     """
+    if np.shape(costs) != (2,):
+        raise ValueError(f"costs must be those of the two kinds of error, not {costs!r}")
+    if hasattr(null, "logpdf") and not isinstance(null, Posterior):
+        raise TypeError("wrap the null's distribution in es.bayes.NumericalPosterior")
+    if isinstance(null, list) and len(null) == 2 and _has_one_parameter(prior):
+        raise TypeError(
+            f"null is the list {null}: write an interval as a tuple, and several nulls as an array"
+        )
     false_alarm, miss = positive("costs", costs)
     posterior, evidence = _updated(prior, data, options)
     log_odds = 0.0

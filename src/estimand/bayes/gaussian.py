@@ -14,7 +14,7 @@ from estimand._core import checks, threads
 from estimand._core.algebra import gram_root
 from estimand._core.results import Interval
 from estimand._core.typing import Data, Floats, Seed, Values
-from estimand.bayes.conjugate import log_probability
+from estimand.bayes.conjugate import normal_log_probability
 from estimand.bayes.posterior import Posterior
 from estimand.families.samples import positive
 from estimand.regression.hypotheses import Ellipsoid
@@ -212,15 +212,21 @@ class GaussianPosterior(Posterior):
     def _shortest(self, level: float) -> Interval:
         return self.credible_interval(level)
 
+    def _rank(self) -> int:
+        """Of the covariance, whatever the units of each coordinate."""
+        spreads = np.sqrt(self._variances())
+        rows = self._root[spreads > 0] / spreads[spreads > 0, None]
+        return int(np.linalg.matrix_rank(rows, rtol=1e-14)) if rows.size else 0
+
     def credible_set(self, confidence_level: float = 0.95) -> Ellipsoid:
         """The credible ellipsoid, with `contains` and `axes`."""
-        level, rank = checks.confidence_level(confidence_level), min(self._root.shape)
+        level, rank = checks.confidence_level(confidence_level), self._rank()
         return Ellipsoid(self.mean(), self.cov(), chdtri(rank, 1 - level))
 
     def logpdf(self, theta: Data) -> Values:
-        upper, points = gram_root(self._proper_root.T), np.atleast_1d(checks.floats("theta", theta))
-        if len(upper) < len(self._centre) or not np.diag(upper).all():
+        if self._rank() < len(self._centre):
             raise ValueError("the covariance is singular, so there is no density")
+        upper, points = gram_root(self._root.T), np.atleast_1d(checks.floats("theta", theta))
         if points.shape[-1] != len(upper):
             raise ValueError(f"theta needs {len(upper)} coordinates, but has shape {points.shape}")
         gaps = (points - self._centre).reshape(-1, len(upper))
@@ -231,8 +237,8 @@ class GaussianPosterior(Posterior):
     def _log_probability(self, low: float, high: float, inside: bool) -> Values:
         if len(self._centre) > 1:
             raise ValueError("an interval is for one parameter; choose one with transform")
-        law = stats.norm(self._centre[0], max(self._variances()[0] ** 0.5, 1e-300))
-        return log_probability(law, low, high, inside)
+        spread = np.sqrt(self._variances()[0])
+        return normal_log_probability(self._centre[0], spread, low, high, inside)
 
     def sample(self, size: Data, *, rng: Seed = None) -> Floats:
         shape = (*shape_of(size), self._root.shape[1])

@@ -44,6 +44,8 @@ class GridPosterior(Posterior):
             raise ValueError(f"points must have shape (k,) or (k, p), not {values.shape}")
         self.model = None if model is None else as_model(model)
         self.points = (values[:, 0] if values.shape[1:] == (1,) else values).copy()
+        given = checks.reals("points", points).dtype
+        self._precision = np.finfo(given if given.kind == "f" and given.itemsize < 8 else float).eps
         if self.model is not None:
             for end in (self.points.argmin(axis=0), self.points.argmax(axis=0)):
                 for point in self.points[np.atleast_1d(end)]:
@@ -124,7 +126,9 @@ class GridPosterior(Posterior):
         """A computed grid holds 0.30000000000000004 where its user writes 0.3."""
         neighbours = np.diff(np.sort(self.points, axis=0), axis=0)
         gap = np.where(neighbours > 0, neighbours, np.inf).min(axis=0, initial=np.inf)
-        return np.asarray(np.minimum(4 * np.spacing(np.abs(self.points).max(axis=0)), gap / 4))
+        return np.asarray(
+            np.minimum(4 * self._precision * np.abs(self.points).max(axis=0), gap / 4)
+        )
 
     def _log_probability(self, low: float, high: float, inside: bool) -> Values:
         if self.points.ndim > 1:

@@ -179,6 +179,7 @@ def _require_integrable(
             outermost, limit = np.maximum(np.abs(left - end), np.abs(right - end)) < reach, 1e-3
         if np.exp(shares[outermost]).sum() > limit:
             raise NotIntegrable(
-                f"the density has no finite integral towards {end}, so it is no distribution; "
-                "use a proper prior, or more data"
+                f"the density has no finite integral towards {end}, or too much of it lies "
+                "where floats cannot reach; use a proper prior, more data, or the parameter's "
+                "logarithm or logit"
             )

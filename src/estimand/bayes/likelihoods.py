@@ -68,7 +68,9 @@ def as_log_likelihood(model: Model | None, x: Data, given: Any, nan_policy: str)
 
 @dataclass(frozen=True, eq=False)
 class Predictive:
-    """The law of a new observation: a model averaged over a posterior. Its methods are SciPy's.
+    """The law of a new observation: a model averaged over a posterior.
+
+    Its methods have the names of SciPy's. Missing values are refused.
 
     Examples
     --------
@@ -82,6 +84,7 @@ class Predictive:
 
     def _average(self, table: Callable[[Floats, Floats], Floats], x: Data) -> Values:
         points = checks.floats("x", x)
+        checks.no_nan("x", points)
         shape = points.shape[: points.ndim - self.model._event_ndim]
         flat = points.reshape(-1, *points.shape[len(shape) :])
         return self.posterior.expect(lambda thetas: table(flat, thetas)).reshape(shape)[()]

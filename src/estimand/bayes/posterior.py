@@ -88,7 +88,7 @@ class Posterior(Tabular, ABC):
 
     @abstractmethod
     def predictive(self, *design: Any, **options: Any) -> Any:
-        """The law of a new observation, with the methods of a SciPy distribution."""
+        """The law of a new observation: a SciPy distribution, or else a `Predictive`."""
 
     @abstractmethod
     def _shortest(self, level: float) -> Interval: ...
