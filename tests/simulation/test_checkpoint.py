@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal, assert_equal
-from scipy import stats
+from scipy import sparse, stats
 
 import estimand as es
 
@@ -130,3 +130,57 @@ def test_the_first_format_opens_and_a_later_one_is_refused(tmp_path):
     (folder / "study.json").write_text(json.dumps(manifest | {"format": 2}))
     with pytest.raises(ValueError, match="needs a newer estimand"):
         run(20, checkpoint=folder, **options)
+
+
+class Design:
+    def __init__(self, n):
+        self._n = n
+
+    def __call__(self, rng):
+        return rng.random(self._n).max()
+
+    def run(self, rng):
+        return self(rng)
+
+
+@pytest.mark.parametrize("make", [Design, lambda n: Design(n).run])
+def test_objects_of_one_class_are_different_experiments(make, tmp_path):
+    es.simulate(make(2), 5, checkpoint=tmp_path)
+    es.simulate(make(2), 9, checkpoint=tmp_path)
+    with pytest.raises(ValueError, match="another experiment"):
+        es.simulate(make(3), 5, checkpoint=tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("make", "use"),
+    [
+        (lambda k: lambda: k, lambda f: f()),
+        (lambda k: lambda k=k: k, lambda f: f()),
+        (lambda k: stats.multivariate_normal([0, 0], k), lambda law: law.logpdf(law.rvs())),
+        (lambda k: stats.rv_histogram(([1, k], [0, 1, 2])), lambda law: law.mean()),
+        (lambda k: stats.Normal(mu=k), lambda law: law.mean() + law.sample()),
+        (lambda k: k * sparse.eye_array(3), lambda matrix: matrix.sum()),
+        (lambda k: es.bayes.GridPosterior([0, k]), lambda prior: prior.mean()),
+        (lambda k: es.bayes.BetaBinomial(1 + k * 1e-9), lambda prior: prior.cdf(0.5)),
+        (lambda k: es.families.NegativeBinomial(k), lambda family: family.theta),
+        (lambda k: Design(k), lambda design: design._n),
+    ],
+)
+def test_settings_that_print_alike_are_told_apart_and_survive_use(make, use, tmp_path):
+    def simulate(value):
+        es.simulate(lambda rng, x: use(x), 2, grid={"x": [value]}, checkpoint=tmp_path)
+
+    first = make(1)
+    for value in (first, first, make(1)):
+        simulate(value)
+    with pytest.raises(ValueError, match="another grid"):
+        simulate(make(2))
+
+
+def test_lambdas_of_the_same_bytecode_are_told_apart(tmp_path):
+    small, large = 1, 2
+    pairs = [(lambda rng, n=1: n, lambda rng, n=2: n), (lambda rng: small, lambda rng: large)]
+    for name, (first, second) in zip("ab", pairs, strict=True):
+        es.simulate(first, 2, checkpoint=tmp_path / name)
+        with pytest.raises(ValueError, match="another experiment"):
+            es.simulate(second, 2, checkpoint=tmp_path / name)

@@ -162,3 +162,8 @@ def test_a_grid_with_results_of_different_sizes():
 def test_bad_input(options, message):
     with pytest.raises(TypeError, match=message):
         es.simulate(lambda rng: 0, 5, **options)
+
+
+def test_a_setting_within_another_can_be_replayed():
+    study = es.simulate(lambda rng, n, m=1: n * m, 2, grid=iter([{"n": 3}, {"n": 3, "m": 2}]))
+    assert [study.replay(0, n=3), study.replay(0, m=2)] == [3, 6]

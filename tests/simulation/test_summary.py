@@ -62,3 +62,11 @@ def test_nan_is_counted_and_left_out():
     table = study.summary(pvalues="value")
     assert table["used"] == np.isfinite(study.values).sum() < 100
     assert table["rejection_rate"] == 1
+
+
+@pytest.mark.parametrize("kind", [np.float32, np.float64])
+def test_ties_with_alpha_and_the_truth_survive_rounding(kind):
+    result = {"pvalue": kind(1 - 0.95), "ci": es.Interval(kind(0.1 + 0.2), 1)}
+    study = es.simulate(lambda rng: result, 3)
+    assert study.summary(0.3)["rejection_rate"][0] == study.summary(0.3)["coverage"][1] == 1
+    assert study.summary(0.2999999)["coverage"][1] == 0

@@ -21,7 +21,7 @@ _MANIFEST = "study.json"
 _PARTS = {
     "seed": "seed",
     "grid": "grid",
-    "experiment": "experiment (its name or source has changed)",
+    "experiment": "experiment (its name, source or bound values have changed)",
     "version": "version",
     "block_size": "block_size, or form of experiment",
 }

@@ -61,6 +61,12 @@ def _mean(name: str, x: Array) -> dict[str, Any]:
     return {name: x.mean() if len(x) else np.nan, f"{name}_se": error}
 
 
+def _at_most(x: Floats, limit: float, tolerance: float = 1e-15) -> Array:
+    """Discrete data give p-values of exactly alpha and intervals that end at the truth. Rounding,
+    in double or single precision, must not break those ties."""
+    return np.asarray((x <= limit) | np.isclose(x, limit, tolerance, 0) | (x == np.float32(limit)))
+
+
 def _estimate(x: Floats, truth: float | None) -> dict[str, Any]:
     figures, n = _mean("mean", x), len(x)
     spread = _mean("variance", (x - figures["mean"]) ** 2 * (n / (n - 1) if n > 1 else np.nan))
@@ -87,7 +93,7 @@ def _target(truth: Any, quantity: Quantity) -> Floats | None:
         return np.pad(values, padding, constant_values=np.nan)
     raise ValueError(
         f"truth has shape {values.shape}, but {quantity.name} has {shape}; give a dict with the "
-        "truth for each result that has one"
+        "truth for each result that has one, or a function of the setting"
     )
 
 
@@ -109,10 +115,10 @@ def assess(
                 if quantity.kind == "interval":
                     figures = _mean("width", rows[1] - rows[0])
                     if target is not None:
-                        figures |= _mean("coverage", (rows[0] <= target) & (target <= rows[1]))
+                        covered = _at_most(rows[0], target) & _at_most(-rows[1], -target)
+                        figures |= _mean("coverage", covered)
                 else:
                     figures = _estimate(rows[0], target)
             if quantity.kind == "pvalue":
-                # A p-value of exactly alpha, as Monte Carlo tests give, may be rounded above it.
-                figures |= _mean("rejection_rate", rows[0] <= alpha * (1 + 1e-12))
+                figures |= _mean("rejection_rate", _at_most(rows[0], alpha, 1e-12))
             yield f"{quantity.name}{list(index) or ''}", {"used": rows.shape[1]} | figures

@@ -1,6 +1,7 @@
 """Grids of settings, and descriptions of them that mean the same in every process."""
 
 import ast
+import dataclasses
 import functools
 import hashlib
 import inspect
@@ -21,11 +22,12 @@ def read_grid(grid: Grid) -> tuple[list[Setting], tuple[int, ...]]:
     if grid is None:
         return [{}], ()
     if not isinstance(grid, Mapping):
-        if not (len(grid) and all(isinstance(setting, Mapping) for setting in grid)):
+        listed = list(grid) if np.iterable(grid) else []
+        if not (listed and all(isinstance(setting, Mapping) for setting in listed)):
             raise TypeError(
                 "grid must be a dict of lists of values, or a list of settings as dicts"
             )
-        return [dict(setting) for setting in grid], (len(grid),)
+        return [dict(setting) for setting in listed], (len(listed),)
     axes = []
     for name, values in grid.items():
         if isinstance(values, str | set | frozenset | Mapping) or not np.iterable(values):
@@ -51,7 +53,7 @@ def label(value: Any) -> Any:
 
 def _code(code: CodeType) -> list[Any]:
     constants = [_code(c) if isinstance(c, CodeType) else describe(c) for c in code.co_consts]
-    return [code.co_code.hex(), code.co_names, constants]
+    return [code.co_code.hex(), code.co_names, code.co_varnames, code.co_freevars, constants]
 
 
 def _source(function: Any) -> Any:
@@ -63,23 +65,50 @@ def _source(function: Any) -> Any:
             )
     except (OSError, TypeError, SyntaxError):
         pass
-    return _code(function.__code__) if hasattr(function, "__code__") else None
+    if not inspect.isfunction(function):
+        return None
+    return [_code(function.__code__), describe([function.__defaults__, function.__kwdefaults__])]
 
 
 def describe_experiment(experiment: Any) -> Any:
+    """Its name and source, and the arguments or the object that are bound to it."""
     if isinstance(experiment, functools.partial):
         given = describe([experiment.args, experiment.keywords])
         return [describe_experiment(experiment.func), given]
-    function = experiment if hasattr(experiment, "__name__") else type(experiment)
-    return [function.__name__, _source(function)]
+    if inspect.ismethod(experiment):
+        return [describe_experiment(experiment.__func__), describe(experiment.__self__)]
+    if not hasattr(experiment, "__name__"):
+        return [describe_experiment(type(experiment)), describe(experiment)]
+    return [experiment.__name__, _source(experiment)]
+
+
+def _attributes(value: Any) -> dict[str, Any]:
+    """Without those that change as the object is used."""
+    held = getattr(value, "__dict__", {})
+    if "shapes" in held:
+        # A SciPy family has dozens of working attributes, which change between its releases.
+        return {name: held.get(name) for name in ("name", "xk", "pk", "_histogram")}
+    return {
+        name: entry
+        for name, entry in held.items()
+        if "cache" not in name
+        and not isinstance(getattr(type(value), name, None), functools.cached_property)
+        and not isinstance(entry, np.random.RandomState | np.random.Generator)
+    }
 
 
 def describe(value: Any, depth: int = 6) -> Any:
     """Plain data that differ where the values do, with no memory address or abridged array."""
     if isinstance(value, np.generic):
         return repr(value.item())
-    if isinstance(value, functools.partial) or inspect.isfunction(value):
-        return describe_experiment(value)
+    if depth < 0:
+        return type(value).__name__
+    if isinstance(value, functools.partial):
+        return describe([value.func, value.args, value.keywords], depth)
+    if inspect.isfunction(value):
+        # The functions that one factory makes differ only in these.
+        bound = [value.__defaults__, value.__kwdefaults__, inspect.getclosurevars(value).nonlocals]
+        return [describe_experiment(value), describe(bound, depth - 1)]
     if isinstance(value, Mapping):
         return sorted([repr(name), describe(entry, depth)] for name, entry in value.items())
     if isinstance(value, set | frozenset):
@@ -93,13 +122,18 @@ def describe(value: Any, depth: int = 6) -> Any:
         return [array.shape, array.dtype.str, hashlib.sha256(array.tobytes()).hexdigest()]
     if inspect.ismethod(value):
         return [value.__name__, describe(value.__self__, depth - 1)]
-    if " at 0x" not in (text := repr(value)):
-        return text
-    public = {name: v for name, v in getattr(value, "__dict__", {}).items() if name[0] != "_"}
-    if hasattr(value, "shapes"):
-        # A SciPy family has dozens of working attributes, which change between its releases.
-        public = {name: public.get(name) for name in ("name", "xk", "pk")}
-    return [type(value).__name__, describe(public, depth - 1) if depth > 0 else None]
+    if hasattr(value, "tocoo") and not isinstance(value, type):
+        entries = value.tocoo()
+        return describe([entries.shape, entries.coords, entries.data])
+    attributes = {} if inspect.isclass(value) or inspect.ismodule(value) else _attributes(value)
+    if " at 0x" in (text := repr(value)) or (attributes and dataclasses.is_dataclass(value)):
+        return [type(value).__name__, describe(attributes, depth - 1)]
+    # A repr may round or leave out data. What else such an object holds, as a logger holds all the
+    # others, can differ between processes.
+    data = {
+        name: entry for name, entry in attributes.items() if isinstance(entry, np.ndarray | float)
+    }
+    return [text, describe(data, depth - 1)] if data else text
 
 
 def digest(description: Any) -> str:

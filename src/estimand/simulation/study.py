@@ -91,6 +91,8 @@ class Study(Tabular):
             for job in self._jobs
             if all(k in job.arguments and same(job.arguments[k], v) for k, v in setting.items())
         ]
+        # A setting that only adds keywords to the one named is not meant.
+        jobs = [job for job in jobs if len(job.arguments) == len(setting)] or jobs
         if len(jobs) != 1:
             raise ValueError(f"{len(jobs)} settings of the grid match {setting}; name exactly one")
         return jobs[0]
