@@ -7,13 +7,13 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import stats
-from scipy.integrate import tanhsinh
 from scipy.special import betaincinv, betaln, gammainccinv, gammaincinv, gammaln, ndtri, xlogy
 
 from estimand._core import checks
-from estimand._core.typing import Data, Floats, Seed, Values
 from estimand._core.results import Interval
+from estimand._core.typing import Data, Floats, Seed, Values
 from estimand.bayes.posterior import ScalarPosterior
+from estimand.bayes.tails import log_probability, normal_log_probability
 from estimand.families.laws import Law, as_law
 from estimand.families.samples import positive
 from estimand.sampling.draws import shape_of
@@ -114,7 +114,7 @@ class Conjugate(ScalarPosterior):
         return np.asarray(self.distribution.rvs(shape, np.random.default_rng(rng)))
 
     def _log_probability(self, low: float, high: float, inside: bool) -> Values:
-        return _log_probability(self.distribution, low, high, inside)
+        return log_probability(self.distribution, low, high, inside)
 
     @abstractmethod
     def _stein_kernel(self, theta: Values) -> Values:
@@ -137,55 +137,6 @@ class Conjugate(ScalarPosterior):
             return f"{type(self).__name__}(batch={self._batch_shape})"
         values = ", ".join(f"{name}={getattr(self, name):.6g}" for name in self._parameters())
         return f"{type(self).__name__}({values})"
-
-
-def _log_tail(law: Any, edge: float, upper: bool) -> Values:
-    """SciPy takes the logarithm of most tails only after they have underflowed."""
-    values = np.array(law.logsf(edge) if upper else law.logcdf(edge))
-    lost = (values < -700) & np.isfinite(law.logpdf(edge))
-    if lost.any() and law.dist.name != "norm":
-        *shapes, scale = (
-            np.broadcast_to(part, lost.shape)[lost]
-            for part in (*law.args, law.kwds.get("scale", 1))
-        )
-        # In the logarithm of the parameter, so that its units do not matter.
-        with np.errstate(all="ignore"):
-            start = np.log(edge / scale)
-            values[lost] = tanhsinh(
-                lambda t, *shapes: law.dist.logpdf(np.exp(t), *shapes) + t,
-                *(
-                    (start, np.minimum(start + 50, np.log(law.dist.b)))
-                    if upper
-                    else (start - 50, start)
-                ),
-                args=tuple(shapes),
-                log=True,
-                minlevel=5,
-                maxlevel=7,
-            ).integral.real
-    return values
-
-
-def normal_log_probability(
-    centre: Values, spread: Values, low: float, high: float, inside: bool
-) -> Values:
-    """A spread of 0 is a point mass."""
-    smooth = _log_probability(
-        stats.norm(centre, np.where(spread > 0, spread, 1)), low, high, inside
-    )
-    point = np.where(((low <= centre) & (centre <= high)) == inside, 0, -np.inf)
-    return np.where(spread > 0, smooth, point)[()]
-
-
-def _log_probability(law: Any, low: float, high: float, inside: bool) -> Values:
-    """Of an interval or its complement under a SciPy law, from the tails that keep their digits."""
-    with np.errstate(all="ignore"):
-        below, above = _log_tail(law, low, False), _log_tail(law, high, True)
-        if not inside:
-            return np.logaddexp(below, above)
-        whole = np.where(below < above, _log_tail(law, high, False), _log_tail(law, low, True))
-        part = np.log(-np.expm1(np.minimum(below, above) - whole))
-    return np.where(whole > -np.inf, whole + part, -np.inf)[()]
 
 
 def _log_rising(start: Values, steps: Values) -> Values:

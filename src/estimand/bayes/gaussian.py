@@ -14,8 +14,8 @@ from estimand._core import checks, threads
 from estimand._core.algebra import gram_root
 from estimand._core.results import Interval
 from estimand._core.typing import Data, Floats, Seed, Values
-from estimand.bayes.conjugate import normal_log_probability
 from estimand.bayes.posterior import Posterior
+from estimand.bayes.tails import normal_log_probability
 from estimand.families.samples import positive
 from estimand.regression.hypotheses import Ellipsoid
 from estimand.sampling.draws import shape_of

@@ -106,7 +106,7 @@ class Chains(Tabular):
         """The "equal_tailed" or "shortest" interval of each dimension."""
         return diagnostics.credible_interval(self.draws, confidence_level, method=method)
 
-    def summary(self, *, confidence_level: float = 0.95, method: str = "equal_tailed") -> Table:
+    def summary(self, confidence_level: float = 0.95, *, method: str = "equal_tailed") -> Table:
         """Means with their Monte Carlo errors, credible intervals and diagnostics."""
         low, high = self.credible_interval(confidence_level, method=method)
         tail = 50 * (1 - checks.confidence_level(confidence_level))

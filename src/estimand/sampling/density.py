@@ -7,7 +7,6 @@ import numpy as np
 from estimand._core import callbacks, checks
 from estimand._core.typing import Data, Floats
 
-
 NO_OVERLAP = "the density is zero wherever the proposal fell; they must overlap"
 
 
@@ -81,7 +80,7 @@ class Distribution:
         self.discrete = not hasattr(proposal, "logpdf") or any(
             kind.__name__ == "DiscreteDistribution" for kind in type(proposal).__mro__
         )
-        self.ends = proposal.support() if hasattr(proposal, "support") else ()
+        self.ends: Any = proposal.support() if hasattr(proposal, "support") else ()
         self._coordinates = np.shape(self.ends)[1:]
         self._kind = type(proposal).__name__.removesuffix("_frozen")
 
