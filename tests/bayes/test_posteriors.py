@@ -316,3 +316,8 @@ def test_the_absolute_loss_of_a_batch(batch):
 def test_a_single_precision_grid_holds_its_decimals():
     grid = GridPosterior(np.linspace(0, 1, 11, dtype=np.float32))
     assert_allclose(grid.probability(None, 0.3), 4 / 11)
+
+
+def test_the_upper_tail_of_a_numerical_predictive_law():
+    posterior = es.bayes.NumericalPosterior(stats.gamma(2), model="poisson").update([3, 1, 4])
+    assert_allclose(posterior.predictive().sf([2, 20]), stats.nbinom(10, 0.8).sf([2, 20]), 1e-8)

@@ -158,3 +158,10 @@ def test_simulated_p_values(rng):
     for method in [stats.MonteCarloMethod(rng=1), stats.PermutationMethod(999, rng=1)]:
         batch = es.ttest_ind(x, y, axis=1, method=method).pvalue
         assert batch[37] == es.ttest_ind(x[37], y[37], method=method).pvalue
+
+
+@pytest.mark.parametrize("n", [2, 3, 20])
+def test_the_power_at_a_negligible_shift_is_the_level(n):
+    shifts = 10.0 ** np.arange(-40, -6.5, 0.5)
+    assert_allclose(es.hypotests.TTest(n=n).power(shifts), 0.05, rtol=1e-10)
+    assert_allclose(es.hypotests.TTest(n=n).power(1e-9), 0.05, rtol=1e-10)

@@ -112,6 +112,15 @@ class Predictive:
             lambda at, thetas: np.array([self.model.cdf(at, t) for t in thetas]), x
         )
 
+    def sf(self, x: Data) -> Values:
+        """The probability of a greater value."""
+
+        def table(at: Floats, thetas: Floats) -> Floats:
+            with np.errstate(divide="ignore"):
+                return np.exp([self.model._logsf(at, self.model._single(t)) for t in thetas])
+
+        return self._average(table, x)
+
     def ppf(self, q: Data) -> Values:
         """The quantile function."""
         levels = checks.floats("q", q)

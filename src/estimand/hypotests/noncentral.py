@@ -114,6 +114,9 @@ class Fisher(StatisticLaw):
             value = special.chndtr(t, self.df, noncentrality)
         else:
             value = special.ncfdtr(self.df, self.df_resid, noncentrality, t)
+            # On (1, 1) degrees of freedom SciPy gives 1 for a negligible noncentrality.
+            if np.any(lost := noncentrality < 1e-14):
+                value = np.where(lost, special.fdtr(self.df, self.df_resid, t), value)[()]
         return _repaired(value, lambda: np.where(noncentrality > t, 0, np.nan))
 
     def cdf(self, t: Data) -> Values:
