@@ -87,25 +87,6 @@ class TestPercentilesTied(TestPercentiles):
     prepare = TestMedianTied.prepare
 
 
-class TestRowMedians(Race):
-    title = "medians of 10,000 rows of 1,000"
-
-    def prepare(self, rng):
-        self.x = rng.exponential(size=(10_000, 1000))
-
-    def estimand(self):
-        return es.quantile(self.x, 0.5, axis=1)
-
-    @peer("np.median")
-    def numpy(self):
-        return np.median(self.x, axis=1)
-
-    @peer("np.partition")
-    def partition(self):
-        parted = np.partition(self.x, 500, axis=1)
-        return (parted[:, 500] + parted[:, :500].max(axis=1)) / 2
-
-
 class TestECDF(Race):
     title = "ECDF of 1e7 points at 1e6 points"
 
@@ -128,6 +109,7 @@ class TestECDF(Race):
 
 class TestECDFTied(TestECDF):
     title = "ECDF of 1e7 points at 1e6 points, log-normal, rounded"
+    scipy = None
 
     def prepare(self, rng):
         self.x, self.t = rng.lognormal(3, 2, 10**7).round(), rng.lognormal(3, 2, 10**6)

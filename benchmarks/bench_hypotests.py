@@ -70,7 +70,7 @@ class TestRankSumSorted(TestRankSum):
 
 
 class Batched(DropIn):
-    """Where SciPy loops in Python, it gets a fiftieth of the batch, and times are per problem."""
+    """Where SciPy loops in Python, it gets a part of the batch, and times are per problem."""
 
     target, shape, share = 3, (30, 100_000), 1
 
@@ -95,7 +95,7 @@ DROP_INS = {
     "ks_1samp": {"samples": 1, "extra": NORMAL, "share": 50},
     "ks_2samp": {"share": 50},
     # SciPy's p-values are approximate, most of all in the tail.
-    "cramervonmises": {"samples": 1, "extra": NORMAL, "rtol": 1e-4},
+    "cramervonmises": {"samples": 1, "extra": NORMAL, "rtol": 1e-4, "share": 5},
     "mannwhitneyu": {},
     "wilcoxon": {},
     "kruskal": {"samples": 3},

@@ -26,9 +26,9 @@ def by_sorting(x, q, axis=-1):
 
 
 def by_partition(x):
-    middle = len(x) // 2
+    middle = x.shape[-1] // 2
     parted = np.partition(x, middle)
-    return (parted[middle] + parted[:middle].max()) / 2
+    return (parted[..., middle] + parted[..., :middle].max(axis=-1)) / 2
 
 
 def rows(draw, rng, n):
@@ -137,6 +137,14 @@ CASES = [
         sizes=SIZES[1:],
         ways=("float32", "Fortran order"),
         cause="a sorting network only matches np.sort on one thread",
+    ),
+    Case(
+        "quantile, medians of rows of 1,000",
+        lambda draw, rng, n: (draw((n // 1000, 1000)),),
+        lambda x: es.quantile(x, 0.5, axis=1),
+        {"np.partition": by_partition},
+        sizes=SIZES[2:],
+        ways=("float32",),
     ),
     Case(
         "quantile, weights",
