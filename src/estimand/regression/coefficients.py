@@ -9,13 +9,13 @@ from scipy.special import stdtr, stdtrit
 
 from estimand._core import checks
 from estimand._core.errors import warn
-from estimand._core.results import Interval, Table
+from estimand._core.results import Interval, Table, Tabular
 from estimand._core.typing import Data, Floats, Values
 from estimand.regression import hypotheses
 from estimand.regression.hypotheses import Contrast, Ellipsoid, LinearTest
 
 
-class Coefficients(ABC):
+class Coefficients(Tabular, ABC):
     """Named coefficients with an estimated covariance. A batch's axes come first in every array."""
 
     @property
@@ -94,7 +94,7 @@ class Coefficients(ABC):
 
     def _wald_interval(self, centre: Floats, se: Floats, confidence_level: float) -> Interval:
         tail = (1 - checks.confidence_level(confidence_level)) / 2
-        radius = -se * np.expand_dims(stdtrit(self._wald_df, tail), -1)
+        radius = -se * np.asarray(stdtrit(self._wald_df, tail), dtype=float)[..., None]
         return Interval(centre - radius, centre + radius)
 
     def confidence_interval(self, confidence_level: float = 0.95, method: str = "wald") -> Interval:

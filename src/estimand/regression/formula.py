@@ -1,6 +1,7 @@
 """Model formulas, through formulaic."""
 
 import copy
+import functools
 import importlib
 import re
 import sys
@@ -12,17 +13,11 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from estimand._core import checks
-from estimand._core.typing import Data, Flags
+from estimand._core import checks, extras
+from estimand._core.typing import Data, Flags, Floats
 from estimand.regression.factors import factorize
 
-try:
-    import formulaic
-    import pandas as pd
-except ImportError as error:
-    raise ImportError(
-        'formulas need formulaic: pip install formulaic, or install the "formula" extra'
-    ) from error
+formulaic, pd = (extras.require(module, "formula") for module in ("formulaic", "pandas"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,7 +123,7 @@ def _to_pandas(frame: "nw.DataFrame[Any]", names: list[str], text: str = "") -> 
 
 def _require_complete(frame: Any) -> None:
     for name in frame:
-        if frame[name].hasnans:
+        if pd.isna(frame[name].array).any():
             checks.no_nan(f"data[{name!r}]", np.where(frame[name].isna(), np.nan, 0))
 
 
@@ -147,49 +142,69 @@ def _caller_context(text: str, columns: list[str]) -> dict[str, Any]:
     }
 
 
+@functools.lru_cache(maxsize=64)
+def _parse(text: str, intercept: bool, available: tuple[str, ...]) -> Any:
+    """Parsing costs more than a small fit, and a simulation repeats one formula."""
+    if "~" not in text:
+        raise ValueError(f"a formula has the form 'y ~ x', not {text!r}")
+    parsed = formulaic.Formula.from_spec(
+        text + ("" if intercept else " - 1"),
+        context={"__formulaic_variables_available__": list(available)},
+    )
+    if not all(isinstance(side, formulaic.SimpleFormula) for side in (parsed.lhs, parsed.rhs)):
+        raise ValueError(f"a formula has one part on each side, without '|', unlike {text!r}")
+    return parsed
+
+
+def _response(lhs: Any, frame: Any, context: dict[str, Any]) -> Floats:
+    if len(lhs) == 1 and str(lhs[0]) in frame:
+        y = frame[str(lhs[0])].to_numpy()[:, None]
+        numeric = not isinstance(frame[str(lhs[0])].dtype, pd.CategoricalDtype)
+    else:
+        options = {"output": "numpy", "context": context, "na_action": "ignore"}
+        y, numeric = lhs.get_model_matrix(frame, **options).__wrapped__, True
+    if y.shape[1] != 1 or not numeric:
+        raise ValueError(f"the response {lhs} must be one numeric column")
+    return np.asarray(y[:, 0])
+
+
 def read(
     text: str, data: Data, vectors: dict[str, Data], intercept: bool, omit: bool
 ) -> tuple[Formula, Data, dict[str, Data], Flags | None]:
     """The formula, X, y with the other vectors (which may be named columns), and the rows kept."""
     source = as_frame(data)
-    if "~" not in text:
-        raise ValueError(f"a formula has the form 'y ~ x', not {text!r}")
     available = [name for name in source.columns if isinstance(name, str)]
-    parsed = formulaic.Formula.from_spec(
-        text + ("" if intercept else " - 1"),
-        context={"__formulaic_variables_available__": available},
-    )
-    if not all(isinstance(side, formulaic.SimpleFormula) for side in (parsed.lhs, parsed.rhs)):
-        raise ValueError(f"a formula has one part on each side, without '|', unlike {text!r}")
+    parsed = _parse(text, intercept, tuple(available))
     # formulaic cannot always tell which variables an expression reads, so look for their names.
     used, variables = (
         _mentioned(side, available) for side in ([*parsed.lhs, *parsed.rhs], parsed.rhs)
     )
     frame = _to_pandas(source, used, text)
+    for factor in (f.expr for term in (*parsed.lhs, *parsed.rhs) for f in term.factors):
+        if factor in used and frame[factor].dtype.kind in "mM":
+            raise TypeError(
+                f"column {factor!r} holds dates or times; convert it to a number, such as of days"
+            )
+    named = [name for name in vectors.values() if isinstance(name, str)]
     vectors = {
         name: _to_pandas(source, [values])[values].to_numpy() if isinstance(values, str) else values
         for name, values in vectors.items()
     }
-    frame, vectors, kept = _drop_missing(frame, vectors) if omit else (frame, vectors, None)
+    kept = _complete_rows(frame, vectors) if omit else _unmasked_rows(data, used + named)
+    if kept is not None:
+        frame, vectors = _take_rows(frame, vectors, kept)
     _require_complete(frame)
 
     context = _caller_context(text, available)
-    y = parsed.lhs.get_model_matrix(
-        frame, output="numpy", context=context, na_action="ignore"
-    ).__wrapped__
-    if y.shape[1] != 1 or (
-        len(parsed.lhs) == 1
-        and isinstance(frame.dtypes.get(str(parsed.lhs[0])), pd.CategoricalDtype)
-    ):
-        raise ValueError(f"the response {parsed.lhs} must be one numeric column")
-    vectors["y"] = y[:, 0]
+    vectors["y"] = _response(parsed.lhs, frame, context)
     terms = [term for term in parsed.rhs if str(term) != "1"]
     intercept = len(terms) < len(parsed.rhs)
     if all(len(term.factors) == 1 and term.factors[0].expr in available for term in terms):
         variables = [term.factors[0].expr for term in terms]
         return Formula(variables, intercept, None, {}, {}, {}, {}), frame[variables], vectors, kept
 
-    levels = {name: frame[name].cat.categories.tolist() for name in frame.select_dtypes("category")}
+    dtypes = {name: frame[name].dtype for name in frame}
+    levels = {k: d.categories.tolist() for k, d in dtypes.items() if d.name == "category"}
     # Transforms can make missing values of their own, such as a value outside the bins of a cut.
     undefined: set[int] = set()
     matrix = parsed.rhs.get_model_matrix(
@@ -216,17 +231,28 @@ def _mentioned(terms: Any, names: list[str]) -> list[str]:
     return [name for name in names if re.search(rf"(?<![\w.]){re.escape(name)}(?![\w(])", text)]
 
 
-def _drop_missing(frame: Any, vectors: dict[str, Data]) -> tuple[Any, dict[str, Data], Flags]:
+def _columns(vectors: dict[str, Data]) -> dict[str, Floats]:
+    return {k: checks.vector(k, checks.floats(k, v)) for k, v in vectors.items() if np.ndim(v)}
+
+
+def _complete_rows(frame: Any, vectors: dict[str, Data]) -> Flags:
+    kept: Flags = frame.notna().all(axis=1).to_numpy(copy=True)
+    complete = checks.kept_rows({"data": kept, **_columns(vectors)}, [], "omit")
+    return kept if complete is None else kept & complete
+
+
+def _unmasked_rows(data: Data, names: list[str]) -> Flags | None:
+    masks = [checks.mask_of(data[name]) for name in names] if isinstance(data, dict) else []
+    return checks.kept_rows({"data": np.empty(0)}, masks, "raise")
+
+
+def _take_rows(frame: Any, vectors: dict[str, Data], kept: Flags) -> tuple[Any, dict[str, Data]]:
     """Before any transform, so that centring and splines learn from the rows that are fitted."""
-    kept = frame.notna().all(axis=1).to_numpy(copy=True)
-    arrays = {
-        name: checks.vector(name, checks.floats(name, values))
-        for name, values in vectors.items()
-        if np.ndim(values)
-    }
-    complete = checks.kept_rows({"data": kept, **arrays}, [], "omit")
-    kept &= True if complete is None else complete
-    frame = frame[kept].reset_index(drop=True)
+    frame, columns = frame[kept].reset_index(drop=True), _columns(vectors)
     for name in frame.select_dtypes("category"):
         frame[name] = frame[name].cat.remove_unused_categories()
-    return frame, vectors | {name: values[kept] for name, values in arrays.items()}, kept
+    checks.kept_rows({"data": kept, **columns}, [], "omit")
+    for name, values in columns.items():
+        mask = checks.mask_of(vectors[name])
+        columns[name] = (values if mask is None else np.ma.masked_array(values, mask))[kept]
+    return frame, vectors | columns

@@ -29,6 +29,11 @@ class LinearFit(GLMFit):
 
     After generalized least squares, `fitted` and response residuals are on the data's own scale,
     and other residuals, leverages and robust covariances are those of the whitened rows.
+
+    Examples
+    --------
+    >>> round(es.lm(range(6), [1, 3, 2, 5, 4, 6]).sigma, 3)
+    0.971
     """
 
     _raw_coefs: Floats | None = None
@@ -40,7 +45,9 @@ class LinearFit(GLMFit):
 
     @cached_property
     def coef(self) -> Floats:
-        return np.asarray(self._shaped(np.asarray(self._raw_coefs)[:, self._encoding.reported]))
+        return np.asarray(
+            self._shaped(np.asarray(self._raw_coefs).take(self._encoding.reported, 1))
+        )
 
     @property
     def _free_dispersion(self) -> bool:

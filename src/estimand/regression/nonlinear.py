@@ -10,6 +10,7 @@ from estimand._core.errors import ConvergenceError, warn
 from estimand._core.typing import Data, Flags, Floats
 from estimand.families import Family, Gaussian, Identity, Link, as_family, as_link
 from estimand.regression import losses
+from estimand.regression._losses import settle_scale, variance_factor
 from estimand.regression.curve import Curve, CurveData
 from estimand.regression.curve_solver import CurveMinimum, whitening
 from estimand.regression.estimate import Status
@@ -154,7 +155,9 @@ def _fit(
     if loss is None:
         found = data.solver(curve, family, link, None, 1).solve(first)
         _, score, information = data.terms(family, link, None, 1)(found.values)
-        _require_interior(found, score, information, np.isin(data.y, family.mean_range))
+        low, high = family.mean_range
+        if (edge := (data.y == low) | (data.y == high)).any():
+            _require_interior(found, score, information, edge)
         pearson = (score[information > 0] ** 2 / information[information > 0]).sum()
         variance = dispersion = 1.0
         if family.estimates_dispersion:
@@ -171,11 +174,12 @@ def _fit(
         found, scale = _under_loss(curve, data, first, loss, scale)
         roots = np.sqrt(data.weights)
         _, psi, _, curvature = loss.terms(roots * (data.y - found.values), scale)
-        variance, dispersion = losses.variance_factor(psi, curvature, counts, rank), scale**2
-        information, loglik, exact = data.weights, np.nan, False
+        variance, dispersion = variance_factor(psi, curvature, counts, rank), scale**2
+        found = found._replace(root=whitening(found.jacobian, data.weights))
+        loglik, exact = np.nan, False
     if np.isnan(variance):
         warn("no degrees of freedom are left for the dispersion, so standard errors are NaN")
-    root = whitening(found.jacobian, information) * np.sqrt(variance)
+    root = found.root * np.sqrt(variance)
     return NonlinearFit(
         *(family, link, loss, found.deviance, dispersion, loglik, n, n - rank, rank),
         *(Status.CONVERGED, found.coef, root, bool(exact), model, jacobian, data, found.values),
@@ -184,8 +188,7 @@ def _fit(
 
 def _require_interior(found: CurveMinimum, score: Floats, information: Floats, edge: Flags) -> None:
     """Near a limit the gradient vanishes, but a step would still remove a row's residual."""
-    basis = whitening(found.jacobian, information)
-    moves = found.jacobian @ (basis @ (score @ found.jacobian @ basis))
+    moves = found.jacobian @ (found.root @ (score @ found.jacobian @ found.root))
     if (running := edge & (information * np.abs(moves) > 0.1 * np.abs(score))).any():
         raise ConvergenceError(
             f"no finite, interior estimate exists: the mean of row {running.argmax()} runs to the "
@@ -211,8 +214,7 @@ def _under_loss(
             return current_scale()
 
         settled = scale or (
-            current_scale()
-            and losses.settle_scale(scale_after, current_scale(), 1e-12 * current_scale())
+            current_scale() and settle_scale(scale_after, current_scale(), 1e-12 * current_scale())
         )
         if not settled:
             raise ConvergenceError("most rows can be fitted exactly, so the scale is 0; give one")

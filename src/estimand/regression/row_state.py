@@ -1,5 +1,6 @@
 """A single fit brought together with its data again."""
 
+import math
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 from estimand._core.typing import Array, Floats
 from estimand.regression.base_fit import DATA_CHANGED
 from estimand.regression.boundary import walls_of
-from estimand.regression.estimate import Estimate
+from estimand.regression.estimate import WorkingEstimate
 from estimand.regression.irls import Model
 from estimand.regression.sandwich import Linearisation
 from estimand.regression.workspace import Workspace
@@ -23,7 +24,9 @@ class RowState:
     That notices any change which matters, and costs the fit itself nothing.
     """
 
-    def __init__(self, model: Model, estimate: Estimate, fitted: Floats, totals: Array) -> None:
+    def __init__(
+        self, model: Model, estimate: WorkingEstimate, fitted: Floats, totals: Array
+    ) -> None:
         self.model, self.estimate, self.fitted = model, estimate, fitted
         data = model.data
         self.y, self.counts = data.y[0], data.counts()
@@ -52,7 +55,7 @@ class RowState:
         noise = 1e-12 * deviance + 1e-14 * np.sqrt(totals["magnitude"]) * np.sqrt(deviance)
         unchanged = (
             abs(weights @ self.terms.deviance - deviance) <= noise + 1e-27 * totals["magnitude"]
-            and np.isclose(weights.sum(), totals["weight"], rtol=1e-12, atol=0)
+            and math.isclose(weights.sum(), totals["weight"], rel_tol=1e-12)
             and same_values(self.terms.mean[rows], fitted[rows], data.y, data.offset)
         )
         if not unchanged:
@@ -68,9 +71,13 @@ class RowState:
         )
 
     @cached_property
+    def leverage(self) -> Floats:
+        return self.linearisation().leverage()
+
+    @cached_property
     def slack(self) -> Floats:
         """One minus the leverage; NaN for a row that is fitted exactly whatever its response."""
-        slack = 1 - self.linearisation().leverage()
+        slack = 1 - self.leverage
         return np.where(slack > 1e-10, slack, np.nan)
 
     def residuals(self, kind: str, dispersion: float) -> Floats:

@@ -37,6 +37,13 @@ class RegressionSpline(Spline):
         The spline at each x, in input order.
     lam, edf, gcv, deviance, dispersion : float
         As for `SmoothingSpline`.
+    df_resid : float
+        The number of rows with weight, less `edf`.
+
+    Examples
+    --------
+    >>> es.regression_spline(range(6), [1, 3, 2, 5, 4, 6], [2.5], 1).derivative([1, 4]).round(3)
+    array([0.886, 0.886])
     """
 
     basis: BSplineBasis
@@ -47,6 +54,7 @@ class RegressionSpline(Spline):
     gcv: float
     deviance: float
     dispersion: float
+    df_resid: float
     _curve: Pieces
     _factor: band.BandFactor
     _error_unit: float
@@ -68,14 +76,17 @@ class RegressionSpline(Spline):
         """The standard error at `t`; with a penalty, the posterior standard deviation."""
         if np.isnan(self._error_unit):
             warn_without_dispersion()
-        points = checks.floats("t", t)
+        points = samples.read_points("t", t)
         out, finite = np.full(points.shape, np.nan), np.isfinite(points)
         out[finite] = self._factor.inverse_quadratic(*self.basis.banded(points[finite]))
         return np.sqrt(out) * self._error_unit
 
     def confidence_band(self, t: Data, confidence_level: float = 0.95) -> Interval:
-        """The pointwise band at `t`: the fit, plus or minus a multiple of `standard_error`."""
-        return pointwise_band(self(t), self.standard_error(t), confidence_level)
+        """The pointwise band at `t`: from `standard_error` and Student's t.
+
+        Without a penalty it is exact for normal errors about a spline on these knots.
+        """
+        return pointwise_band(self(t), self.standard_error(t), confidence_level, self.df_resid)
 
     def to_bspline(self) -> "BSpline":
         """The spline as SciPy's `BSpline`."""
@@ -133,11 +144,13 @@ class _Penalised:
 
     def totals(self, triangle: band.Triangle) -> tuple[float, float]:
         """The residual sum of squares and the edf."""
-        upper, coef = self.data.upper, triangle.solve()[:, 0]
-        places = np.add.outer(*map(np.arange, upper.shape))
-        misfit = (upper * coef.take(places, mode="clip")).sum(axis=1) - self.data.rotated[:, 0]
-        leverages = band.BandFactor(triangle.upper).inverse_quadratic(upper, places[:, 0])
-        return float(self.data.squares[0] + misfit @ misfit), float(leverages.sum())
+        coefs = triangle.solve().take(self._columns, mode="clip")
+        misfit = np.vecdot(self.data.upper, coefs) - self.data.rotated[:, 0]
+        return float(self.data.squares[0] + misfit @ misfit), triangle.trace_with(self.data)
+
+    @cached_property
+    def _columns(self) -> Indices:
+        return np.asarray(np.add.outer(*map(np.arange, self.data.upper.shape)))
 
     def scores(
         self, criterion: str, rows: Indices, logs: Floats, dispersion: float | None = None
@@ -223,11 +236,16 @@ def regression_spline(
     used, weight_unit = sample.with_weight(), 1.0
     samples.require_distinct(used.x, 2, "a regression spline")
     basis = BSplineBasis.for_data(used.x, knots, degree, workers=workers)
+    if lam is None and edf is None:
+        distinct = samples.without_copies(used.x, used.y[0], used.weights)
+        if distinct is not None:
+            given = distinct.x, distinct.y[0], basis.knots, degree, None, distinct.weights
+            lam = regression_spline(*given, penalty=penalty, order=order, criterion=criterion).lam
     if used.weights is not None:
         weight_unit = samples.mean_weight(used.weights)
         used = used._replace(weights=used.weights / weight_unit)
     centre, unit = (float(part[0]) for part in samples.centres_and_units(used.y))
-    x_unit = float(basis.knots[-1] - basis.knots[0])
+    x_unit = samples.span(basis.knots[0], basis.knots[-1])
     spans = sorting.count_at_most(basis.knots[1:-1], used.x, workers)
     triangle = data = _reduce(basis, used, spans, centre, unit, workers)
 
@@ -236,6 +254,8 @@ def regression_spline(
         if order is None:
             order = 1 if penalty == "roughness" and basis.degree < 2 else 2
         root = basis._penalty_root(penalty, order, x_unit)
+        if not np.abs(root).max() < 1e140:
+            raise ValueError("some knots are so close that the roughness overflows; remove them")
         samples.require_distinct(used.x, order, f"a penalty of order {order}")
         if penalty == "difference":
             root *= basis.size ** (order - 0.5)
@@ -272,6 +292,7 @@ def regression_spline(
         n * variance / residual_df * unit * unit,
         squares * unit * weight_unit * unit,
         variance * unit * weight_unit * unit,
+        n - found_edf,
         curve,
         band.BandFactor(triangle.upper),
         variance**0.5 * unit,

@@ -3,13 +3,13 @@
 import contextlib
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from estimand._core import band, checks, sorting, threads
 from estimand._core.errors import warn
-from estimand._core.results import Interval
+from estimand._core.results import Interval, Table, Tabular
 from estimand._core.typing import Data, Floats, Values
 from estimand.smoothing import bases, samples
 from estimand.smoothing.pieces import pointwise_band, warn_without_dispersion
@@ -19,7 +19,7 @@ _FIRST_SEARCH, _LAST_SEARCH = 24, 768
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class SeriesFit:
+class SeriesFit(Tabular):
     """A fitted series, made by `series_estimator`. Call it to evaluate it.
 
     Attributes
@@ -33,6 +33,13 @@ class SeriesFit:
         The weighted residual sum of squares over ``n - n_terms``.
     scores : ndarray
         The criterion for 1, 2, ... terms, as far as they were tried.
+    df_resid : int
+        The number of rows with weight, less `n_terms`.
+
+    Examples
+    --------
+    >>> es.smoothing.series_estimator(range(6), [1, 3, 2, 5, 4, 6], "legendre", 2)([0, 5]).round(3)
+    array([1.286, 5.714])
     """
 
     basis: bases.Basis
@@ -40,6 +47,7 @@ class SeriesFit:
     fitted: Floats
     dispersion: float
     scores: Floats
+    df_resid: int
     _covariance_root: Floats
 
     @property
@@ -68,8 +76,16 @@ class SeriesFit:
         return np.hypot.reduce(spread, axis=-1, initial=0)
 
     def confidence_band(self, t: Data, confidence_level: float = 0.95) -> Interval:
-        """The pointwise band at `t` for the projection of the mean on these terms."""
-        return pointwise_band(self(t), self.standard_error(t), confidence_level)
+        """The pointwise band at `t`, by Student's t, for the mean's projection on these terms."""
+        with np.errstate(invalid="ignore"):
+            return pointwise_band(self(t), self.standard_error(t), confidence_level, self.df_resid)
+
+    def summary(self) -> Table:
+        """The coefficients with their standard errors."""
+        terms = [f"term {j}" for j in range(self.n_terms)]
+        note = f"dispersion {self.dispersion:.6g} on {self.df_resid} degrees of freedom"
+        title = f"{type(self.basis).__name__} series"
+        return Table(title, terms, {"coef": self.coef, "se": self.se}, [note])
 
     def __repr__(self) -> str:
         return f"SeriesFit({type(self.basis).__name__}, n_terms={self.n_terms})"
@@ -120,13 +136,19 @@ def series_estimator(
     >>> print(fit.n_terms, fit(0.5).round(6))
     4 -0.375
     """
-    from scipy.linalg.lapack import dtrtri, dtrtrs
+    from scipy.linalg.blas import dtrsv
+    from scipy.linalg.lapack import dtrtri
 
     criterion = checks.option("criterion", criterion, ("gcv", "aic", "bic"))
     sample = samples.read_sample(x, y, weights, nan_policy, workers)
     used = sample.with_weight()
     n, named = len(used.x), not isinstance(basis, bases.Basis)
     samples.require_distinct(used.x, 2 if named else 1, "a series estimator")
+    if n_terms is None and (distinct := samples.without_copies(used.x, used.y[0], used.weights)):
+        given = distinct.x, distinct.y[0], basis, None, distinct.weights
+        chosen = series_estimator(*given, criterion=criterion, workers=workers)
+        fit = series_estimator(x, y, chosen.basis, chosen.n_terms, weights, nan_policy=nan_policy)
+        return replace(fit, scores=chosen.scores)
     limit = max(n // 2, 1) if n_terms is None else checks.count("n_terms", n_terms)
     if isinstance(basis, bases.Basis):
         if n_terms is not None and limit > basis.size:
@@ -145,14 +167,16 @@ def series_estimator(
     while True:
         functions = _named(basis, size, used) if isinstance(basis, str) else basis.first(size)
         upper = _triangle(functions, size, used, weight_unit, y_unit, workers)
-        weak = np.abs(np.diag(upper)) <= band.SMALLEST_PIVOT * np.abs(upper).max(axis=0)
-        rank = int(np.argmax(np.append(weak[:size], True)))
+        sizes = np.abs(upper)
+        weak = sizes.diagonal() <= band.SMALLEST_PIVOT * sizes.max(axis=0)
+        weak[size] = True
+        rank = int(weak.argmax())
         if rank < (1 if n_terms is None else size):
             raise ValueError(
                 f"on these x, term {rank + 1} of the basis is zero or depends on those before it; "
                 "use fewer terms, or another basis"
             )
-        squares = np.cumsum(upper[::-1, size] ** 2)[::-1]
+        squares = (upper[::-1, size] ** 2).cumsum()[::-1]
         # Residuals at the level of rounding must not decide how many terms there are.
         floor = 1e-29 * squares[0] + 1e-300
         scores = _scores(criterion, np.maximum(squares[1 : rank + 1], floor), n)
@@ -170,7 +194,7 @@ def series_estimator(
         size = min(2 * size, limit)
 
     inverse = dtrtri(upper[:terms, :terms])[0]
-    coef = dtrtrs(upper[:terms, :terms], upper[:terms, size])[0] * y_unit
+    coef = dtrsv(upper[:terms, :terms], upper[:terms, size]) * y_unit
     variance = float(squares[terms] / (n - terms)) if n > terms else np.nan
     functions = functions.first(terms)
     with np.errstate(over="ignore"):
@@ -182,6 +206,7 @@ def series_estimator(
         functions.combine(coef, sample.x),
         variance * y_unit * weight_unit * y_unit,
         scores,
+        n - terms,
         inverse * (variance**0.5 * y_unit),
     )
 
