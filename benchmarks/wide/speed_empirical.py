@@ -145,6 +145,7 @@ CASES = [
         {"np.partition": by_partition},
         sizes=SIZES[2:],
         ways=("float32",),
+        cause="one thread below n = 131,072, against NumPy's vector partition",
     ),
     Case(
         "quantile, weights",

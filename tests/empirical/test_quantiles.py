@@ -279,3 +279,11 @@ def test_batches_of_every_short_length(rng):
         columns = np.ascontiguousarray(x.T)
         assert_array_equal(es.order_statistics(columns, np.arange(n) + 1, 0), np.sort(columns, 0))
         assert_array_equal(es.order_statistics(x[::-1, ::-1], n), x.max(axis=1)[::-1])
+
+
+def test_a_nan_among_many_ties(rng):
+    x = rng.poisson(4, 300_000) * 1.0
+    x[12_345] = np.nan
+    assert np.isnan(es.quantile(x, [0.1, 0.9])).all()
+    q = np.arange(11) / 10
+    assert_array_equal(es.quantile(x, q, nan_policy="omit"), np.nanquantile(x, q))
