@@ -1,6 +1,7 @@
 """Where a peer wants a column of ones, making it is left out of its time."""
 
 import functools
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -294,7 +295,8 @@ CASES = [
         2,
         ways=("float32", "Fortran order", "data frame"),
     ),
-    glm("poisson", "log", "PoissonRegressor"),
+    # With heavy-tailed columns rustystats stops far from the maximum.
+    glm("poisson", "log", "PoissonRegressor", shapes=("ties", "sorted")),
     glm("gamma", "log", "GammaRegressor", **PLAIN),
     glm("binomial", "logit", "LogisticRegression", 500, (10_000,), **PLAIN),
     batch(
@@ -510,3 +512,21 @@ CASES = [
         UP_TO_1E6,
     ),
 ]
+
+FIXED_COST = "a fixed 0.1 ms of checks, refinement and result objects in Python"
+RECHECK = "it first recomputes the fit's rows, to notice changed data"
+CAUSES = {
+    "lm, p = 2": FIXED_COST,
+    "lm, covariance": FIXED_COST,
+    "lm and robust_cov, HC3": f"{FIXED_COST}; {RECHECK}",
+    "robust_cov, clusters": RECHECK,
+    "cooks_distance": RECHECK,
+    "wald_test": "a dozen NumPy calls on tiny matrices",
+    "likelihood_ratio_test": RECHECK,
+    "predict": "checks of X, and a link that also forms two derivatives, against one product",
+    "nonlinear_least_squares": "two Jacobians of 11 digits, to prove the minimum, double the calls",
+    "nonlinear_least_squares, Jacobian": "the proof of the minimum follows the same MINPACK run",
+    "nonlinear_least_squares, Huber": "it fits least squares first, and proves both minima",
+    "inverse_problem, cut-off": "the same SVD, after checks and a test of the condition",
+}
+CASES = [replace(case, cause=CAUSES.get(case.name, "")) for case in CASES]

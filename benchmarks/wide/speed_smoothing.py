@@ -1,5 +1,6 @@
 """Peers that need sorted x sort it within their time, and all answer in input order."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -281,3 +282,18 @@ CASES = [
         target=1,
     ),
 ]
+
+FIXED_COST = "some tens of small NumPy calls for checks, errors and the result"
+CAUSES = {
+    "spline at new points": "both sides are one compiled search and a cubic",
+    "regression_spline": FIXED_COST,
+    "regression_spline, tuned": "Python steps through the grid of lam",
+    "series_estimator, 10 terms": FIXED_COST,
+    "regressogram": FIXED_COST,
+    "band_cholesky and solve": "a serial recurrence, as in LAPACK",
+    "band_least_squares": "serial rotations; with 7 columns a dense QR has little to lose",
+    "BSplineBasis": "zeroing and scattering the dense result",
+    "Cosine": "a NumPy call for each term",
+    "OrthogonalPolynomials": "it sorts and searches x, so as to serve new points too",
+}
+CASES = [replace(case, cause=CAUSES.get(case.name, "")) for case in CASES]

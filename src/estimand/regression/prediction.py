@@ -38,8 +38,7 @@ class NewRows:
             raise ValueError("the fit had an offset, so predictions need one too; pass offset=")
         predictors = Predictors(X, like=encoding)
         self.design = predictors.design(encoding, None)
-        predictors.require_finite()
-        self.offset = 0.0
+        self._predictors, self.offset = predictors, None
         if offset is not None:
             self.offset = row_values("offset", checks.floats("offset", offset), predictors)
             checks.finite("offset", np.asarray(self.offset))
@@ -51,9 +50,20 @@ class NewRows:
             self.fits, self.designs = (indices.flatten() for indices in pairs)
             self.shape = pairs[0].shape + self.shape
 
+    def products(self, centres: Floats, coefs: Floats) -> Floats:
+        """A row for each pair. X is searched for missing values only if they may be to blame."""
+        values = self.design.products(self.designs, centres[self.fits], coefs[self.fits])
+        if not np.isfinite(values).all():
+            self._predictors.require_finite()
+        return values
+
+    def with_offset(self, values: Floats) -> Floats:
+        values = values.reshape(self.shape)
+        return values if self.offset is None else values + self.offset
+
     def linear_predictor(self, estimates: WorkingEstimates) -> Floats:
         fits, designs = self.fits, self.designs
-        eta = self.design.products(designs, estimates.centres[fits], estimates.coefs[fits])
+        eta = self.products(estimates.centres, estimates.coefs)
         undetermined, special = 0, list(estimates.special)
         for row in np.flatnonzero(np.isin(fits, special)) if special else ():
             estimate, raw = estimates[fits[row]], self.design.pick(designs[row])
@@ -65,7 +75,7 @@ class NewRows:
                 f"{undetermined} predictions are NaN: they depend on coefficients that aliasing "
                 "or separation leaves undetermined"
             )
-        return eta.reshape(self.shape) + self.offset
+        return self.with_offset(eta)
 
     def variances(self, estimates: WorkingEstimates) -> Floats:
         """Of the linear predictors, at a dispersion of 1."""

@@ -138,6 +138,10 @@ def evaluate(
                     i += t[j] - breaks[i] > fabs(breaks[i + 1] - t[j])
                 side, h = i < count, (t[j] - breaks[i]) * x_scale
                 derivatives, total = &table[row, i, side, 0], 0 if h == h else h
+                if size == 4 and order == 0 and h - h == 0:
+                    total = derivatives[2] * 0.5 + h * (derivatives[3] * (1.0 / 6))
+                    out[row, j] = levels[row] + (derivatives[0] + h * (derivatives[1] + h * total))
+                    continue
                 for r in range(size - 1, order - 1, -1):
                     # A vanishing term must vanish at an infinite t too.
                     if total != 0:

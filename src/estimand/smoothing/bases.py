@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -313,9 +314,10 @@ class OrthogonalPolynomials(OrthonormalBasis):
             )
         self._centre = float(self._nodes[len(self._nodes) // 2])
         self._unit = float(self._nodes[-1] - self._nodes[0]) or 1.0
-        self._scaled, self._values = _lanczos(
-            (self._nodes - self._centre) / self._unit, self._masses, self.size
-        )
+        with threads.serial_blas if len(self._nodes) * self.size > 8000 else nullcontext():
+            self._scaled, self._values = _lanczos(
+                (self._nodes - self._centre) / self._unit, self._masses, self.size
+            )
 
     @property
     def recurrence(self) -> Recurrence:

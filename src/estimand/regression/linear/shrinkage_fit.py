@@ -210,8 +210,7 @@ class ShrinkageFit(Tabular):
         centres[:, encoding.reported] = self._gather(
             lambda p: np.broadcast_to(p.problem.presentation.centre, p.working.shape)
         ).reshape(len(coefs), -1)
-        values = rows.design.products(rows.designs, centres[rows.fits], coefs[rows.fits])
-        return np.asarray(values.reshape(rows.shape) + rows.offset)
+        return rows.with_offset(rows.products(centres, coefs))
 
     def target(self, truth: Data = None, *, mean: Data = None) -> Floats:
         """The mean of `coef`, if the coefficients are `truth` or the response has this `mean`."""
