@@ -4,8 +4,8 @@ import numpy as np
 
 from estimand._core import checks, chunks
 from estimand._core.typing import Data, Values
-from estimand.empirical import _quantiles, weighting
-from estimand.empirical.levels import Levels
+from estimand.empirical import _quantiles, short_cuts, weighting
+from estimand.empirical.levels import METHOD_CODES, Levels
 from estimand.empirical.samples import Axes, Samples
 from estimand.empirical.stored import StoredSamples
 
@@ -62,14 +62,30 @@ def quantile(
     >>> print(es.quantile([10, 20, 30], 0.5, frequencies=[3, 2, 1]))
     15.0
     """
+    plain = (
+        type(a) is np.ndarray
+        and axis is workers is None
+        and keepdims is False
+        and type(method) is type(nan_policy) is str
+        and method in METHOD_CODES
+        and nan_policy in checks.NAN_POLICIES
+    )
+    if plain and weights is frequencies is None:
+        single = type(q) is float and 0 <= q <= 1
+        found = (short_cuts.one if single else short_cuts.several)(a, q, METHOD_CODES[method])
+        if found is not None:
+            return found
     levels = Levels.checked("q", q, method)
     if weights is not None and method.lower() != "inverted_cdf":
         raise ValueError(
             f"weights need method='inverted_cdf', not {method!r}; "
             "for counts of repeated values, frequencies= works with every method"
         )
-    samples = _as_samples(a, axis, nan_policy, workers, weights is None and frequencies is None)
-    values = samples.quantiles(levels, *weighting.chosen(weights, frequencies))
+    name, mass = weighting.chosen(weights, frequencies)
+    if plain and (found := short_cuts.weighted(a, levels, mass, weights is None)) is not None:
+        return found
+    samples = _as_samples(a, axis, nan_policy, workers, mass is None)
+    values = samples.quantiles(levels, name, mass)
     return values.T.reshape(levels.shape + samples.result_shape(keepdims))[()]
 
 
@@ -106,6 +122,14 @@ def order_statistics(
     >>> es.order_statistics([7, 1, 11, 4, 2], [1, 3, 5])
     array([ 1,  4, 11])
     """
+    if (
+        type(a) is np.ndarray
+        and type(ranks) is type(axis) is int
+        and (a.ndim, axis, nan_policy, workers) == (1, -1, "raise", None)
+        and 1 <= ranks <= len(a)
+        and (found := short_cuts.one(a, ranks, _quantiles.RANKS)) is not None
+    ):
+        return found
     samples = _as_samples(a, axis, nan_policy, workers, True)
     wanted = checks.floats("ranks", ranks)
     n = samples.size

@@ -5,7 +5,9 @@ import numpy as np
 from estimand._core import checks, sorting, threads
 from estimand._core.labels import label_codes
 from estimand._core.typing import Array, Data, Flags, Floats, Indices
-from estimand.empirical import _ranks, weighting
+from estimand.empirical import _ranks
+from estimand.empirical.integers import exceeds_floats, with_exact_integers
+from estimand.empirical.samples import as_axes
 
 _METHODS = {
     "average": _ranks.AVERAGE,
@@ -18,7 +20,7 @@ _VALUES_PER_TASK = 1 << 16
 _FLOAT = np.dtype(float)
 
 
-def sort_with_order(rows: Floats, workers: int | None, stable: bool) -> tuple[Floats, Indices]:
+def sort_rows_with_order(rows: Floats, workers: int | None, stable: bool) -> tuple[Floats, Indices]:
     """Contiguous rows without NaN, each sorted, and the orders that sort them."""
     n = rows.shape[1]
     ordered: Floats
@@ -45,7 +47,7 @@ def rank_rows(
         return _ranks.rank_short(rows, method, scores, out)
     if _ranks.any_nan(rows):
         return False
-    ordered, order = sort_with_order(rows, workers, stable=method == _ranks.ORDINAL)
+    ordered, order = sort_rows_with_order(rows, workers, stable=method == _ranks.ORDINAL)
     _ranks.rank_sorted(ordered, order, method, scores, out)
     return True
 
@@ -99,9 +101,11 @@ def rankdata(
             found: Floats = out[0]
             return found if code == _ranks.AVERAGE else found.astype(np.int64)
 
+    a = with_exact_integers(a, nan_policy)
     array, mask = _comparable(a), checks.mask_of(a)
     if axis is None:
         array, mask, axis = array.ravel(), None if mask is None else mask.ravel(), 0
+    axis = as_axes(checks.count("axis", axis, -64), array.ndim)[0]
     swapped = array.swapaxes(axis, -1)
     if array.size == 0:
         return np.empty(array.shape, dtype=float if code == _ranks.AVERAGE else np.int64)
@@ -139,7 +143,7 @@ def _comparable(a: Data) -> Array:
     if array.dtype.kind == "O":
         coded = {type(x) for x in array.flat if not checks.is_missing(x)} in ({str}, {int})
     else:
-        coded = array.dtype.kind in "USmM" or weighting.exceeds_floats(array.dtype, array)
+        coded = array.dtype.kind in "USmM" or exceeds_floats(array.dtype, array)
     if not coded or array.size == 0:
         return checks.reals("a", array)
     codes = label_codes("a", array.ravel(), array.size).reshape(array.shape)

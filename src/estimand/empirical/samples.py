@@ -10,12 +10,22 @@ from estimand._core import checks, sorting, threads
 from estimand._core.errors import warn
 from estimand._core.typing import Array, Data, Floats, Values
 from estimand.empirical import _quantiles, selection, weighting
+from estimand.empirical.integers import exceeds_floats, with_exact_integers
 from estimand.empirical.levels import Levels, interpolate
 
 Axes = int | Sequence[int] | None
 
 _VALUES_PER_TASK = 1 << 17
 NO_DATA = "a sample has no observations, so its quantiles are NaN"
+
+
+def as_axes(axis: Axes, ndim: int) -> tuple[int, ...]:
+    if type(axis) is int and -ndim <= axis < ndim:
+        return (axis % ndim,)
+    try:
+        return tuple(range(ndim)) if axis is None else normalize_axis_tuple(axis, ndim, "axis")
+    except (TypeError, OverflowError):
+        raise TypeError(f"axis must number an axis, or several, not {axis!r}") from None
 
 
 class Samples:
@@ -25,10 +35,11 @@ class Samples:
         threads.check_workers(workers)
         self.workers = workers
         self.nan_policy = checks.option("nan_policy", nan_policy, checks.NAN_POLICIES)
+        a = with_exact_integers(a, self.nan_policy)
         self.array = checks.reals("a", a)
         self.mask = checks.mask_of(a)
         ndim = self.array.ndim
-        self.axes = tuple(range(ndim)) if axis is None else normalize_axis_tuple(axis, ndim, "axis")
+        self.axes = as_axes(axis, ndim)
         self.rows = self._as_rows(self.array)
         self.size = self.rows.shape[1]
 
@@ -58,7 +69,7 @@ class Samples:
         else:
             values = self._unweighted(levels)
             # Conversion to float keeps the order, so a small result is exact whatever the rest is.
-            if levels.selects and weighting.exceeds_floats(rows.dtype, values):
+            if levels.selects and exceeds_floats(rows.dtype, values):
                 values = np.sort(rows, axis=1)[:, levels.positions(rows.shape[1])[0]]
         keeps_dtype = levels.selects and rows.dtype.kind in "iu" and not np.isnan(values).any()
         return values.astype(rows.dtype.newbyteorder("=") if keeps_dtype else float, copy=False)
@@ -85,12 +96,15 @@ class Samples:
 
     def _solve_short(self, rows: Array, levels: Levels, out: Floats) -> int:
         n = rows.shape[1]
+        if n <= _quantiles.SHORT and len(rows) >= _quantiles.SPARE:
+            rows = checks.floats("a", rows)
+            if _quantiles.of_short_rows(rows, levels.q, levels.method, levels.precision, out):
+                return int(n)
         work = None
         if n > 128 and 4 * len(levels.q) < n.bit_length() + 2:
             rows, work = checks.contiguous(rows), np.empty(2 * (n + _quantiles.SPARE))
         else:
-            rows = np.array(rows, dtype=np.float64, order="C")
-            rows.sort()
+            rows = sorting.sort_rows(rows, 1)
         omit = self.nan_policy == "omit"
         return _quantiles.of_rows(rows, levels.q, levels.method, levels.precision, omit, work, out)
 
@@ -144,9 +158,14 @@ class Samples:
         counts = name == "frequencies"
 
         def solve(task: slice) -> tuple[Array, Floats]:
-            ordered, cumulative = weighting.sort_and_accumulate(
-                rows[task], mass[task], counts, self.workers
-            )
+            x, weight = rows[task], mass[task]
+            long = len(x) == 1 and x.size >= max(selection.LONG_WEIGHTED, 200 * len(levels.q))
+            if long and not exceeds_floats(x.dtype, x) and not sorting.is_sorted(x[0]):
+                pair = checks.contiguous(x[0]), checks.contiguous(weight[0])
+                x, weight = (
+                    a[None] for a in selection.condensed(*pair, levels, counts, self.workers)
+                )
+            ordered, cumulative = weighting.sort_and_accumulate(x, weight, counts, self.workers)
             return levels.of_weighted(ordered, cumulative, counts), cumulative[:, -1].copy()
 
         tasks = threads.split(len(rows), _VALUES_PER_TASK // rows.shape[1])

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from estimand._core import checks, sorting, threads
-from estimand._core.results import Interval, Table
+from estimand._core.results import Interval, Table, Tabular
 from estimand._core.typing import Data, Floats, Indices, Values
 from estimand.empirical import _survival
-from estimand.empirical.curves import SurvivalCurve, records
+from estimand.empirical.curves import SurvivalCurve, band_around, records
 
 
 def _bridge_quantile(end: float, level: float) -> float:
@@ -28,7 +28,7 @@ def _bridge_quantile(end: float, level: float) -> float:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class KaplanMeier(SurvivalCurve):
+class KaplanMeier(SurvivalCurve, Tabular):
     """The product-limit curve, made by `kaplan_meier`. Call it to evaluate it.
 
     Attributes
@@ -42,6 +42,11 @@ class KaplanMeier(SurvivalCurve):
     n : int
     follow_up : float
         The last time of any record. The data say nothing about later ones.
+
+    Examples
+    --------
+    >>> es.kaplan_meier([1, 2, 4, 7], [1, 0, 1, 0]).n_risk
+    array([4, 2])
     """
 
     se: Floats
@@ -101,7 +106,7 @@ class KaplanMeier(SurvivalCurve):
         unit = _bridge_quantile(1 - 1 / growth[-1], level) / math.sqrt(self.n)
         widths = np.pad(survival * growth, (0, len(alive) - len(survival)), mode="edge")
         centre, radius = self(t), unit * self._at(t, widths, 1)
-        return Interval(np.maximum(centre - radius, 0), np.minimum(centre + radius, 1))
+        return band_around(centre, radius)
 
     def quantile_interval(
         self, p: Data = 0.5, *, confidence_level: float = 0.95, method: str = "log-log"
@@ -187,7 +192,9 @@ def kaplan_meier(
         # Sorting the two kinds apart is several times faster than sorting with the flags attached.
         times = np.empty(n)
         cut = _survival.split_by_event(time, event.view(np.uint8), times)
-        if n < 1 << 16:
+        if sorting.is_sorted(time):
+            times[cut:] = times[cut:][::-1]
+        elif n < 1 << 16:
             times[:cut].sort()
             times[cut:].sort()
         else:

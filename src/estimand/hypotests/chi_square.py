@@ -11,22 +11,22 @@ from scipy.special import ndtri, xlogy
 
 from estimand._core import checks, threads
 from estimand._core.errors import warn
-from estimand._core.results import TestResult
 from estimand._core.typing import Data, Floats, Values
 from estimand.bounds import weighted_chi2
 from estimand.estimation import maximum_likelihood
 from estimand.families import as_model, differences
 from estimand.families.samples import rows as sample_rows
 from estimand.hypotests import _counts
-from estimand.hypotests.critical_regions import probability
+from estimand.hypotests.arguments import bounded_count, probability
 from estimand.hypotests.fitted_distance import fitted_parameter
+from estimand.hypotests.results import BatchResult
 
 _STATISTICS = ("pearson", "likelihood-ratio")
 _CELLS_PER_TASK = 1 << 16
 
 
-@dataclass(frozen=True, eq=False)
-class ChiSquareResult(TestResult):
+@dataclass(frozen=True, repr=False, eq=False)
+class ChiSquareResult(BatchResult):
     """A chi-square test of counts.
 
     Attributes
@@ -40,6 +40,11 @@ class ChiSquareResult(TestResult):
         The parameters that were fitted.
     weights : ndarray or None
         For parameters fitted to raw data, the weights of the further chi-square terms of the law.
+
+    Examples
+    --------
+    >>> es.hypotests.chi_square_test([20, 30]).residuals
+    array([-1.,  1.])
     """
 
     df: Values
@@ -165,7 +170,7 @@ def chi_square_test(
     pearson = checks.option("statistic", statistic, _STATISTICS) == "pearson"
     counts, n_fitted = (
         _checked_counts("observed", observed, 1),
-        checks.count("n_fitted", n_fitted, 0),
+        bounded_count("n_fitted", n_fitted, 0),
     )
     size, estimate = counts.shape[-1], None
     if callable(probabilities):
@@ -245,7 +250,7 @@ def mann_wald_cells(n: int, alpha: float = 0.05) -> float:
     z = float(ndtri(probability("alpha", alpha)))
     if z >= 0:
         raise ValueError(f"alpha must be below 0.5, not {alpha}")
-    return float(4 * (2 * (checks.count("n", n) - 1) ** 2 / z**2) ** 0.2)
+    return float(4 * 2**0.2 * ((checks.count("n", n) - 1) / -z) ** 0.4)
 
 
 def grouped_chi_square_test(
@@ -300,7 +305,7 @@ def grouped_chi_square_test(
         if not (len(edges) and np.isfinite(edges).all() and (np.diff(edges) > 0).all()):
             raise ValueError("cells must be finite, increasing inner edges")
     else:
-        size = checks.count("cells", cells, 2)
+        size = bounded_count("cells", cells, 2, 10**6)
         edges = np.unique(law(theta).quantile(np.arange(1, size) / size))
 
     def shares_at(point: Floats) -> Floats:

@@ -6,19 +6,20 @@ import numpy as np
 from scipy.special import betainccinv, betaincinv, gammainccinv, gammaincinv
 
 from estimand._core import checks, threads
-from estimand._core.results import Interval, TestResult
+from estimand._core.results import Interval
 from estimand._core.typing import Data, Floats, Values
 from estimand.families._sampling_laws import Kind
 from estimand.families.sampling_laws import SamplingLaw
 from estimand.families.standard import Binomial, Poisson
-from estimand.hypotests.batches import ALTERNATIVES
+from estimand.hypotests.arguments import ALTERNATIVES
 from estimand.hypotests.one_parameter import METHODS, two_sided_pvalue
+from estimand.hypotests.results import BatchResult
 
 _BINOMIAL, _POISSON = Binomial(), Poisson()
 
 
-@dataclass(frozen=True, eq=False)
-class CountTestResult(TestResult):
+@dataclass(frozen=True, repr=False, eq=False)
+class CountTestResult(BatchResult):
     """The result of `binomial_test` or `poisson_test`.
 
     Attributes
@@ -28,6 +29,11 @@ class CountTestResult(TestResult):
     estimate : float or ndarray
         The proportion or the rate.
     alternative : str
+
+    Examples
+    --------
+    >>> np.round(es.hypotests.binomial_test(3, 20).confidence_interval(), 3)
+    array([0.032, 0.379])
     """
 
     estimate: Values
@@ -49,11 +55,16 @@ class CountTestResult(TestResult):
         return Interval(low[()], np.where(self.alternative == "greater", top, high)[()])
 
 
-def _counts(k: Data) -> Floats:
+def _counts(k: Data, law: SamplingLaw) -> Floats:
     counts = checks.floats("k", k)
     if counts.ndim or not (float(counts).is_integer() and 0 <= float(counts) <= 2**53):
         whole = (counts >= 0) & (counts == np.floor(counts)) & (counts <= 2**53)
         checks.require(whole, "k", counts, "a count is a whole number from 0 to 2**53")
+    try:
+        np.broadcast(counts, law.n, law.mean)
+    except ValueError:
+        shapes = ", ".join(str(np.shape(each)) for each in (counts, law.n, law.mean))
+        raise ValueError(f"the shapes of the three arguments do not broadcast: {shapes}") from None
     return counts
 
 
@@ -65,12 +76,20 @@ def _test(
         law = replace(law, _workers=workers)
     alternative = checks.option("alternative", alternative, ALTERNATIVES)
     method = checks.option("method", method, METHODS)
-    if alternative != "two-sided":
-        pvalue = law.tail(k, 1, alternative == "greater")
-    elif method == "equal-tails":
-        pvalue = np.minimum(2 * np.minimum(law.cdf(k), law.at_least(k)), 1)
+
+    def pvalues(counts: Floats) -> Values:
+        if alternative != "two-sided":
+            return law.tail(counts, 1, alternative == "greater")
+        if method == "equal-tails":
+            return np.minimum(2 * np.minimum(law.cdf(counts), law.at_least(counts)), 1)
+        return two_sided_pvalue([law], [law], method, counts)
+
+    one_law = k.size > 100 and np.ndim(law.mean) == np.ndim(law.n) == 0
+    if one_law and (high := k.max()) - (low := k.min()) < k.size / 2:
+        # Counts from a simulation repeat, so each value is tested once.
+        pvalue = pvalues(np.arange(low, high + 1))[(k - low).astype(np.intp)]
     else:
-        pvalue = two_sided_pvalue([law], [law], method, k)
+        pvalue = pvalues(k)
     return CountTestResult(k[()], pvalue, k / law.n, alternative, law)
 
 
@@ -105,7 +124,7 @@ def binomial_test(
     >>> es.hypotests.binomial_test([3, 10], 20, 0.3).pvalue.round(5)
     array([0.22042, 0.08345])
     """
-    counts, law = _counts(k), _BINOMIAL._checked_sum_law(p, n, "p", "n")
+    counts = _counts(k, law := _BINOMIAL._checked_sum_law(p, n, "p", "n"))
     if not (valid := counts <= law.n).all():
         checks.require(valid, "k", np.broadcast_to(counts, valid.shape), "it cannot exceed n")
     return _test(law, counts, alternative, method, workers)
@@ -138,4 +157,4 @@ def poisson_test(
     0.0374
     """
     law = _POISSON._checked_sum_law(rate, exposure, "rate", "exposure")
-    return _test(law, _counts(k), alternative, method, workers)
+    return _test(law, _counts(k, law), alternative, method, workers)

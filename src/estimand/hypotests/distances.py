@@ -14,8 +14,11 @@ from estimand._core.results import TestResult
 from estimand._core.typing import Data, Floats, Values
 from estimand.empirical._crossing import kolmogorov_sf
 from estimand.empirical._ranks import any_nan
+from estimand.empirical.samples import Axes
 from estimand.hypotests import _distances, cramer_law
-from estimand.hypotests.batches import ALTERNATIVES, Axes, Batch, side_of
+from estimand.hypotests.arguments import ALTERNATIVES, side_of
+from estimand.hypotests.batches import Batch
+from estimand.hypotests.results import BatchResult
 
 _INITIALS = {name[0]: name for name in ALTERNATIVES}
 _BAD_CDF = "cdf gave NaN, as it does for parameters outside their space"
@@ -23,15 +26,15 @@ _NOT_A_CDF = "cdf is no distribution function: at the sorted data it falls, or l
 _LARGEST_AUTOMATIC, _LARGEST_EXACT = 10_000, 20_000_000
 
 # For a small sample, SciPy's `cdf` methods take longer to read their arguments than a test takes.
-_STANDARD: dict[str, Callable[[Floats], Floats]] = {
+STANDARD_CDFS: dict[str, Callable[[Floats], Floats]] = {
     "norm_gen": ndtr,
     "uniform_gen": lambda z: np.minimum(np.maximum(z, 0), 1),
     "expon_gen": lambda z: -np.expm1(-np.maximum(z, 0)),
 }
 
 
-@dataclass(frozen=True, eq=False)
-class KstestResult(TestResult):
+@dataclass(frozen=True, repr=False, eq=False)
+class KstestResult(BatchResult):
     """The result of a Kolmogorov-Smirnov test.
 
     Attributes
@@ -41,6 +44,11 @@ class KstestResult(TestResult):
         The smallest observation at which the distance is reached.
     statistic_sign : int or ndarray
         1 if the (first) ECDF lies above the other function there, and -1 if below.
+
+    Examples
+    --------
+    >>> print(es.ks_2samp([1, 2, 3], [4, 5, 6]).statistic_location)
+    3.0
     """
 
     statistic_location: Values
@@ -63,11 +71,11 @@ def _side(alternative: str) -> int:
 
 
 def _standard_form(cdf: Any, args: tuple[Any, ...]) -> tuple[Any, float, float] | None:
-    """For a method of one of the `_STANDARD` laws: its function, location and scale."""
+    """For a method of one of the `STANDARD_CDFS` laws: its function, location and scale."""
     law = getattr(cdf, "__self__", None)
     family, given = getattr(law, "dist", law), {}
     kind = type(family)
-    if kind.__name__ not in _STANDARD or not kind.__module__.startswith("scipy.stats"):
+    if kind.__name__ not in STANDARD_CDFS or not kind.__module__.startswith("scipy.stats"):
         return None
     if family is not law:
         args, given = (*law.args, *args), law.kwds  # type: ignore[union-attr]
@@ -75,7 +83,7 @@ def _standard_form(cdf: Any, args: tuple[Any, ...]) -> tuple[Any, float, float] 
     loc, scale = given.get("loc", 0), given.get("scale", 1)
     plain = isinstance(loc, float | int) and isinstance(scale, float | int) and scale > 0
     if plain and cdf.__name__ == "cdf" and len(args) <= 2:
-        return _STANDARD[kind.__name__], loc, scale
+        return STANDARD_CDFS[kind.__name__], loc, scale
     return None
 
 
@@ -256,7 +264,8 @@ def cramervonmises(
     """The Cramér-von Mises test of a fully specified law, as `scipy.stats.cramervonmises`.
 
     The p-value is Csörgő and Faraway's approximation at this sample size. In the far tail, where
-    that fails, it is a large-deviation form that keeps falling to the end of the range.
+    that fails, it is a large-deviation form that keeps falling to the end of the range, with a
+    relative error of up to about a tenth.
 
     Parameters
     ----------

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg.blas import dtrsm
+from scipy.linalg.lapack import dpotrf
 from scipy.optimize import brentq
 
 from estimand._core import checks
@@ -13,7 +14,8 @@ from estimand._core.errors import warn
 from estimand._core.typing import Data, Floats, Values
 from estimand.families.samples import positive
 from estimand.families.sampling_laws import StatisticLaw
-from estimand.hypotests.critical_regions import ExactTest, probability, smallest_size
+from estimand.hypotests.arguments import probability
+from estimand.hypotests.critical_regions import ExactTest, smallest_size
 from estimand.hypotests.noncentral import Fisher
 from estimand.regression import LinearFit, LinearTest, hypotheses, lm
 
@@ -47,6 +49,9 @@ class FTest(ExactTest):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        for name in ("df", "df_resid"):
+            if not isinstance(value := getattr(self, name), int | float):
+                self._set(**{name: checks.number(name, value)})
         if not (0 < self.df < np.inf and self.df_resid > 0):
             raise ValueError(f"df and df_resid must be positive, not {self.df} and {self.df_resid}")
 
@@ -104,6 +109,11 @@ class LinearHypothesisResult(LinearTest):
         The least-squares estimate, and the one under the hypothesis.
     likelihood_ratio : float or ndarray
         Twice the log of the likelihood ratio.
+
+    Examples
+    --------
+    >>> es.hypotests.LinearHypothesis([0, 1, 2], "x1", 1)([1, 4, 4]).restricted_coef.round(9)
+    array([2., 1.])
     """
 
     coef: Floats
@@ -157,21 +167,34 @@ class LinearHypothesis:
             raise TypeError(f"there is no option {min(unknown)!r}")
         self._X, self._options, self._sigma = X, options, sigma
         # At unit scale the covariance does not depend on the response.
-        fit = self._fit(np.zeros(X.shape[0] if hasattr(X, "shape") else len(X)), 1.0)
+        if not (shape := np.shape(X)):
+            raise TypeError(f"X must be a design with a row for each observation, not {X!r}")
+        fit = self._fit(np.zeros(shape[0]), 1.0)
         if fit.batch_shape or fit.rank < len(fit.names):
             raise ValueError("X must be one design, without aliased columns")
         self._matrix, self._values = fit._restrictions(hypothesis, value)
         self._n, self._rank = int(fit.n_obs), len(fit.names)
         if self._df_resid(1) < 1:
             raise ValueError("X leaves no residual degree of freedom; add rows, or give sigma")
-        # From the fit's working basis, since the covariance itself may be singular to rounding.
-        estimate = fit._estimates[0]
-        active = estimate.basis.active
-        spread = estimate.basis.to_raw[fit._encoding.reported][:, active] @ np.linalg.cholesky(
-            estimate.inverse[np.ix_(active, active)]
+        # The covariance of the restrictions may be singular to rounding. Then they are whitened in
+        # rounds, each from a fresh covariance (shifted Cholesky QR).
+        # Scaling by the errors first keeps every covariance within the range of floats.
+        errors, size = fit.se, len(self._matrix)
+        scales = np.abs(self._matrix) @ errors
+        rows, self._root = self._matrix / scales[:, None], np.diag(scales)
+        for _ in range(8):
+            cov = fit.contrast(np.vstack([rows, np.diag(1 / errors)])).cov[:size]
+            root, failed = dpotrf(cov[:, :size], lower=True)
+            if not failed and (root.diagonal() ** 2 > 0.01 * cov.diagonal()).all():
+                break
+            root = np.linalg.cholesky(cov[:, :size] + 1e-12 * np.diag(cov.diagonal()))
+            rows, self._root = dtrsm(1, root, rows, lower=True), self._root @ root
+        else:
+            raise ValueError("the rows of hypothesis are dependent, but for rounding")
+        self._root, self._pull = (
+            self._root @ root,
+            dtrsm(1, root, cov[:, size:], lower=True) * errors,
         )
-        orthogonal, upper = np.linalg.qr((self._matrix @ spread).T)
-        self._root, self._pull = upper.T, (spread @ orthogonal).T
         self.test = FTest(len(self._matrix), self._df_resid(1), alpha=alpha)
 
     def _df_resid(self, copies: int) -> float:
@@ -182,9 +205,7 @@ class LinearHypothesis:
 
     def _whitened_gap(self, coef: Floats) -> Floats:
         gap = coef @ self._matrix.T - self._values
-        flat = solve_triangular(
-            self._root, gap.reshape(-1, gap.shape[-1]).T, lower=True, check_finite=False
-        )
+        flat = dtrsm(1, self._root, gap.reshape(-1, gap.shape[-1]).T, lower=True)
         return np.asarray(flat.T).reshape(gap.shape)
 
     def noncentrality(
@@ -221,10 +242,20 @@ class LinearHypothesis:
 
         return self._n * smallest_size(power_at, target, 1)
 
+    def __repr__(self) -> str:
+        return f"LinearHypothesis(df={len(self._matrix)}, n={self._n}, rank={self._rank})"
+
     def __call__(self, y: Data) -> LinearHypothesisResult:
         """Test a response, or a batch of them along the last axis."""
         fit = self._fit(y, self._sigma)
-        test, gap = fit.wald_test(self._matrix, self._values), self._whitened_gap(fit.coef)
+        gap = self._whitened_gap(fit.coef)
+        if self._sigma is None and not np.all(np.isfinite(fit.pvalues)):
+            # The fit knows when it leaves no residual variance to test against.
+            test = fit.wald_test(self._matrix, self._values)
+        else:
+            scaled = gap / np.asarray(self._sigma or fit.sigma)[..., None]
+            distance = (scaled * scaled).sum(axis=-1)
+            test = LinearTest.from_chi_square(distance, len(self._matrix), self.test.df_resid)
         restricted = fit.coef - gap @ self._pull
         ratio = test.statistic
         if self._sigma is None:

@@ -10,21 +10,20 @@ from scipy.special import chdtrc, ndtr
 
 from estimand._core import checks, streams
 from estimand._core.errors import warn
-from estimand._core.results import TestResult
 from estimand._core.typing import Data, Floats, Seed, Values
 from estimand.families import Model, Normal, Poisson, as_model, differences
 from estimand.families.laws import as_law
 from estimand.families.numerical import MODELS
 from estimand.hypotests.additive_laws import simulated
-from estimand.hypotests.batches import ALTERNATIVES
-from estimand.hypotests.critical_regions import samples
+from estimand.hypotests.arguments import ALTERNATIVES, bounded_count, described, samples
 from estimand.hypotests.fitted_distance import fitted_parameter
+from estimand.hypotests.results import BatchResult
 
 Function = Callable[[Floats], Data]
 
 
-@dataclass(frozen=True, eq=False)
-class MomentTestResult(TestResult):
+@dataclass(frozen=True, repr=False, eq=False)
+class MomentTestResult(BatchResult):
     """The result of `moment_test` or `smooth_test`.
 
     Attributes
@@ -34,6 +33,11 @@ class MomentTestResult(TestResult):
     components : ndarray
         Along the last axis, what each function adds to the earlier ones. They are about standard
         normal and independent under the null hypothesis, and their squares sum to the statistic.
+
+    Examples
+    --------
+    >>> es.hypotests.smooth_test([0.1, 0.4, 0.7], order=2).components.round(3)
+    array([-0.6 , -0.31])
     """
 
     df: int
@@ -101,27 +105,19 @@ def _against_law(data: Floats, null: Any, g: Function | None, mean: Data, cov: D
 
 def _classical(data: Floats, model: Model) -> Floats:
     """Closed forms in central moments, which keep their digits however far the data lie from 0."""
-    n, gaps = data.shape[-1], data - data[..., :1]
-    shift = gaps.mean(axis=-1, keepdims=True)
-    gaps -= shift
-    mean, unit = data[..., :1] + shift, np.abs(gaps).max(axis=-1, keepdims=True)
+    mean, deviation, skewness, kurtosis = described(data, shape=True)[..., None]
     with np.errstate(all="ignore"):
-        gaps /= np.where(unit > 0, unit, 1)
-        squares = gaps * gaps
-        variance = squares.mean(axis=-1, keepdims=True)
         if model == Normal():
-            skewness = np.vecdot(squares, gaps)[..., None] / n / variance**1.5
-            kurtosis = np.vecdot(squares, squares)[..., None] / n / variance**2
             found = np.concatenate([skewness / math.sqrt(6), (kurtosis - 3) / math.sqrt(24)], -1)
         elif model == Poisson():
-            found = (variance * unit * (unit / mean) - 1) / math.sqrt(2)
+            found = (deviation * (deviation / mean) - 1) / math.sqrt(2)
         elif model == MODELS["exponential"]:
-            found = (variance * (unit / mean) ** 2 - 1) / 2
+            found = ((deviation / mean) ** 2 - 1) / 2
         else:
             raise ValueError(f"the {model.name} model needs a restriction and its order")
     if np.isnan(found).any():
         warn("a sample is constant, so its test is NaN")
-    return np.asarray(math.sqrt(n) * found)
+    return np.asarray(math.sqrt(data.shape[-1]) * found)
 
 
 def _against_model(data: Floats, model: Model, restriction: Function, order: int) -> Floats:
@@ -213,7 +209,8 @@ def moment_test(
     if restriction is None:
         return _result(_classical(data, model), alternative)
     return _result(
-        _against_model(data, model, restriction, checks.count("order", order)), alternative
+        _against_model(data, model, restriction, bounded_count("order", order, most=1000)),
+        alternative,
     )
 
 
@@ -276,10 +273,10 @@ def smooth_test(
     """
     simulate = checks.option("method", method, ("asymptotic", "simulation")) == "simulation"
     basis = basis if callable(basis) else checks.option("basis", basis, ("legendre", "cosine"))
-    order, u = checks.count("order", order), samples("x", x, axis, nan_policy)
+    order, u = bounded_count("order", order, most=1000), samples("x", x, axis, nan_policy)
     if null is not None:
-        if isinstance(null, str | Model):
-            raise TypeError("null must be one law, such as scipy.stats.norm(0, 1), not a model")
+        if isinstance(null, str | Model) or not callable(getattr(null, "cdf", null)):
+            raise TypeError(f"null must be one law, such as scipy.stats.norm(0, 1), not {null!r}")
         if hasattr(null, "cdf") and as_law(null, "null").discrete:
             raise ValueError("the smooth test needs a continuous law; see chi_square_test")
         shape, u = u.shape, checks.floats("null", getattr(null, "cdf", null)(u))

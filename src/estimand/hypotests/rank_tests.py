@@ -10,9 +10,12 @@ from estimand._core.results import TestResult
 from estimand._core.typing import Data, Floats, Values
 from estimand.empirical import ranks
 from estimand.empirical._ranks import AVERAGE
+from estimand.empirical.samples import Axes
 from estimand.hypotests import _rank_sums, _score_sums
-from estimand.hypotests.batches import Axes, Batch, flag, named, side_of
+from estimand.hypotests.arguments import flag, side_of
+from estimand.hypotests.batches import Batch, named
 from estimand.hypotests.resampled import Resampler, centred_pvalues
+from estimand.hypotests.results import BatchResult
 from estimand.hypotests.score_laws import TOO_LARGE
 
 ASYMPTOTIC, EXACT, MONTE_CARLO = range(3)
@@ -29,7 +32,7 @@ _FEW_PAIRS = 50
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class RankTestResult(TestResult):
+class RankTestResult(BatchResult):
     """The result of a rank test.
 
     Attributes
@@ -39,6 +42,11 @@ class RankTestResult(TestResult):
         The standardised statistic of the normal approximation, whichever method was used.
     method : str or ndarray
         Where the p-value comes from: "exact", "monte_carlo" or "asymptotic"; "none" if it is NaN.
+
+    Examples
+    --------
+    >>> es.wilcoxon([1, -2, 3, 4]).method
+    'exact'
     """
 
     zstatistic: Values
@@ -49,9 +57,8 @@ class RankTestResult(TestResult):
         names = _METHOD_NAMES[np.nan_to_num(self._method, nan=-1).astype(np.intp)]
         return names if names.ndim else str(names)
 
-    def __repr__(self) -> str:
-        shown = f"statistic={self.statistic!r}, pvalue={self.pvalue!r}, method={self.method!r}"
-        return f"{type(self).__name__}({shown})"
+    def _shown(self) -> list[str]:
+        return ["statistic", "pvalue", "method"]
 
 
 def rank_side(alternative: str, two_sided: str) -> int:
@@ -228,7 +235,7 @@ def wilcoxon(
         few = {"auto": _FEW_PAIRS, "resampled": 1}.get(method, 0)
         exact = method == "exact" or gaps.shape[1] <= few
         doubled = np.empty(gaps.shape) if exact or resampler else None
-        ordered, order = ranks.sort_with_order(np.abs(gaps), workers, stable=False)
+        ordered, order = ranks.sort_rows_with_order(np.abs(gaps), workers, stable=False)
         _rank_sums.signed_ranks(gaps, errors, ordered, order, zeros, side, continuity, doubled, out)
         if doubled is None:
             out[:, 3] = ASYMPTOTIC
