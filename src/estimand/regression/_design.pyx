@@ -108,11 +108,9 @@ cdef class DesignKernel:
         self.columns[0] = Column(&ONE, 0, 0)
         for block in blocks:
             for j in range(block.shape[2]):
-                self.columns[filled] = Column(
-                    &block[0, 0, j] if block.shape[0] and block.shape[1] else &ONE,
-                    block.strides[1] // 8,
-                    block.strides[0] // 8,
-                )
+                self.columns[filled] = Column(&ONE, block.strides[1] // 8, block.strides[0] // 8)
+                if block.shape[0] and block.shape[1]:
+                    self.columns[filled].data = &block[0, 0, j]
                 filled += 1
         self.indexed_reach = reach
         if indices is not None and indices.shape[0]:

@@ -40,8 +40,9 @@ class Jacobian:
     """
 
     def __init__(self, curve: Callable[[Floats], Floats], point: Floats) -> None:
-        # The steps were last calibrated at `point`.
-        self.curve, self.point = curve, np.full(len(point), np.nan)
+        self.curve = curve
+        # Where the steps were last calibrated.
+        self.point: Floats = np.full(len(point), np.nan)
         self.steps = 2.0 ** np.floor(np.log2(np.where(point == 0, 1e-4, 3e-4 * np.abs(point))))
 
     def __call__(self, point: Floats, values: Floats) -> Floats:

@@ -236,7 +236,7 @@ def gee(
     if isinstance(correlation, str):
         name = checks.option("correlation", correlation, _ESTIMATED)
     panel = _panel(subject, time, given, spaced=name == "ar1")
-    parameter = np.eye(panel.n_times) if name == "unstructured" else np.zeros((1, 1))
+    parameter: Floats = np.eye(panel.n_times) if name == "unstructured" else np.zeros((1, 1))
     if name == "fixed":
         parameter = _fixed_matrix(correlation, panel.n_times)
     model = Model(

@@ -67,9 +67,15 @@ def _run(
     (active, noises, centres, coefs), size = start, design.size
     n_fits = len(coefs)
     found = _Found(
-        *(noises, centres, coefs.copy(), np.zeros((n_fits, size, size))),
-        *(np.empty((n_fits, design.n_rows)), np.tile(parameter, (n_fits, 1, 1))),
-        *(np.empty(n_fits), np.empty(n_fits, dtype=np.int8), np.empty((n_fits, size, size))),
+        noises,
+        centres,
+        coefs.copy(),
+        breads=np.zeros((n_fits, size, size)),
+        fitted=np.empty((n_fits, design.n_rows)),
+        parameters=np.tile(parameter, (n_fits, 1, 1)),
+        dispersions=np.empty(n_fits),
+        endings=np.empty(n_fits, dtype=np.int8),
+        covs=np.empty((n_fits, size, size)),
     )
 
     def fit(fits: slice) -> None:
