@@ -43,7 +43,8 @@ class Jacobian:
         self.curve = curve
         # Where the steps were last calibrated.
         self.point: Floats = np.full(len(point), np.nan)
-        self.steps = 2.0 ** np.floor(np.log2(np.where(point == 0, 1e-4, 3e-4 * np.abs(point))))
+        first = np.where(point == 0, 1e-4, 3e-4 * np.abs(point))
+        self.steps: Floats = 2.0 ** np.floor(np.log2(first))
 
     def __call__(self, point: Floats, values: Floats) -> Floats:
         """One column for each parameter; `values` is the curve at `point`."""
