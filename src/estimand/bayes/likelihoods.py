@@ -68,7 +68,9 @@ def as_log_likelihood(model: Model | None, x: Data, given: Any, nan_policy: str)
 
 @dataclass(frozen=True, eq=False)
 class Predictive:
-    """The law of a new observation: a model averaged over a posterior. Its methods are SciPy's.
+    """The law of a new observation: a model averaged over a posterior.
+
+    Its methods have the names of SciPy's. Missing values are refused.
 
     Examples
     --------
@@ -82,6 +84,7 @@ class Predictive:
 
     def _average(self, table: Callable[[Floats, Floats], Floats], x: Data) -> Values:
         points = checks.floats("x", x)
+        checks.no_nan("x", points)
         shape = points.shape[: points.ndim - self.model._event_ndim]
         flat = points.reshape(-1, *points.shape[len(shape) :])
         return self.posterior.expect(lambda thetas: table(flat, thetas)).reshape(shape)[()]
@@ -108,6 +111,15 @@ class Predictive:
         return self._average(
             lambda at, thetas: np.array([self.model.cdf(at, t) for t in thetas]), x
         )
+
+    def sf(self, x: Data) -> Values:
+        """The probability of a greater value."""
+
+        def table(at: Floats, thetas: Floats) -> Floats:
+            with np.errstate(divide="ignore"):
+                return np.exp([self.model._logsf(at, self.model._single(t)) for t in thetas])
+
+        return self._average(table, x)
 
     def ppf(self, q: Data) -> Values:
         """The quantile function."""
