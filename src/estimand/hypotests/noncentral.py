@@ -110,6 +110,7 @@ class Fisher(StatisticLaw):
 
     def _lower(self, t: Data, noncentrality: Values) -> Values:
         t = np.maximum(t, 0)
+        value: Values
         if self.df_resid == np.inf:
             value = special.chndtr(t, self.df, noncentrality)
         else:

@@ -153,7 +153,10 @@ def _piecewise(
         return [Panel("levels", by_cell)]
 
     def evaluate(t: Floats) -> tuple[Floats, Any]:
-        return fit(t), band and fit.confidence_band(t, confidence_level)
+        gaps = np.where(np.isnan(t), np.nan, 0)
+        t = np.where(np.isnan(t), edges[0], t)
+        ends = band and [end + gaps for end in fit.confidence_band(t, confidence_level)]
+        return fit(t) + gaps, ends
 
     # A NaN after each cell breaks the line at its jump.
     count = 2 if fit.coef.shape[1] == 1 else max(1000 // len(edges), 5)
