@@ -17,7 +17,9 @@ every_method = pytest.mark.parametrize("method", METHODS)
 def test_ranks_are_scipys(make, n, rng):
     x = make(rng, n)
     for method in METHODS:
-        assert_array_equal(es.rankdata(x, method), stats.rankdata(x, method), strict=True)
+        # From 1.18 on, SciPy gives whole ranks as floats.
+        expected = stats.rankdata(x, method).astype(float if method == "average" else np.int64)
+        assert_array_equal(es.rankdata(x, method), expected, strict=True)
 
 
 @every_method
