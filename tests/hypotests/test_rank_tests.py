@@ -93,7 +93,9 @@ def test_rare_ties_among_untied_stretches(decimals, rng):
 @every_shape
 def test_normal_approximations_with_awkward_data(make, rng):
     x, y = make(rng, 300), make(rng, 200)
-    assert_allclose(es.mannwhitneyu(x, y), stats.mannwhitneyu(x, y), rtol=1e-11)
+    # Where all values are tied, some releases of SciPy give NaN.
+    expected = stats.mannwhitneyu(x, y) if len({*x, *y}) > 1 else (300 * 200 / 2, 1)
+    assert_allclose(es.mannwhitneyu(x, y), expected, rtol=1e-11)
     if len(set(x)) > 1:
         assert_allclose(es.kruskal(x, y, x[:9]), stats.kruskal(x, y, x[:9]), rtol=1e-8)
 
