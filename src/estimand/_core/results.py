@@ -2,7 +2,7 @@
 
 import html
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -26,7 +26,7 @@ class Interval(NamedTuple):
     high: Values
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class TestResult:
     """The outcome of a hypothesis test. Particular tests add fields.
 
@@ -50,6 +50,14 @@ class TestResult:
 
     def __getitem__(self, index: int | slice) -> Values:
         return (self.statistic, self.pvalue)[index]
+
+    def _shown(self) -> list[str]:
+        return [field.name for field in fields(self) if field.repr]
+
+    def __repr__(self) -> str:
+        with np.printoptions(threshold=12, legacy="1.25"):
+            shown = ", ".join(f"{name}={getattr(self, name)!r}" for name in self._shown())
+        return f"{type(self).__name__}({shown})"
 
     def _asdict(self) -> dict[str, Values]:
         return {name: value for name, value in vars(self).items() if not name.startswith("_")}

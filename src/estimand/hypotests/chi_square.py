@@ -11,6 +11,7 @@ from scipy.special import ndtri, xlogy
 
 from estimand._core import checks, threads
 from estimand._core.errors import warn
+from estimand._core.results import TestResult
 from estimand._core.typing import Data, Floats, Values
 from estimand.bounds import weighted_chi2
 from estimand.estimation import maximum_likelihood
@@ -19,14 +20,13 @@ from estimand.families.samples import rows as sample_rows
 from estimand.hypotests import _counts
 from estimand.hypotests.arguments import bounded_count, probability
 from estimand.hypotests.fitted_distance import fitted_parameter
-from estimand.hypotests.results import BatchResult
 
 _STATISTICS = ("pearson", "likelihood-ratio")
 _CELLS_PER_TASK = 1 << 16
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class ChiSquareResult(BatchResult):
+class ChiSquareResult(TestResult):
     """A chi-square test of counts.
 
     Attributes

@@ -6,20 +6,19 @@ import numpy as np
 from scipy.special import betainccinv, betaincinv, gammainccinv, gammaincinv
 
 from estimand._core import checks, threads
-from estimand._core.results import Interval
+from estimand._core.results import Interval, TestResult
 from estimand._core.typing import Data, Floats, Values
 from estimand.families._sampling_laws import Kind
 from estimand.families.sampling_laws import SamplingLaw
 from estimand.families.standard import Binomial, Poisson
 from estimand.hypotests.arguments import ALTERNATIVES
 from estimand.hypotests.one_parameter import METHODS, two_sided_pvalue
-from estimand.hypotests.results import BatchResult
 
 _BINOMIAL, _POISSON = Binomial(), Poisson()
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class CountTestResult(BatchResult):
+class CountTestResult(TestResult):
     """The result of `binomial_test` or `poisson_test`.
 
     Attributes

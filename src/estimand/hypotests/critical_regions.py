@@ -12,11 +12,10 @@ import numpy as np
 from scipy.special import ndtri
 
 from estimand._core import checks
-from estimand._core.results import Interval
+from estimand._core.results import Interval, TestResult
 from estimand._core.typing import Data, Seed, Values
 from estimand.families.sampling_laws import StatisticLaw
 from estimand.hypotests.arguments import ALTERNATIVES, probability
-from estimand.hypotests.results import BatchResult
 from estimand.hypotests.statistic_laws import as_statistic_law
 
 _LARGEST_SAMPLE = 10**15
@@ -83,7 +82,7 @@ def cut_with_share(law: StatisticLaw, level: float, upper: bool) -> tuple[float,
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class ExactTestResult(BatchResult):
+class ExactTestResult(TestResult):
     """An `ExactTest` applied to data.
 
     Attributes

@@ -18,7 +18,6 @@ from estimand.empirical.samples import Axes
 from estimand.hypotests import _distances, cramer_law
 from estimand.hypotests.arguments import ALTERNATIVES, side_of
 from estimand.hypotests.batches import Batch
-from estimand.hypotests.results import BatchResult
 
 _INITIALS = {name[0]: name for name in ALTERNATIVES}
 _BAD_CDF = "cdf gave NaN, as it does for parameters outside their space"
@@ -34,7 +33,7 @@ STANDARD_CDFS: dict[str, Callable[[Floats], Floats]] = {
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class KstestResult(BatchResult):
+class KstestResult(TestResult):
     """The result of a Kolmogorov-Smirnov test.
 
     Attributes

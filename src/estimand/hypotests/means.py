@@ -7,20 +7,19 @@ import numpy as np
 from scipy.special import stdtrit
 
 from estimand._core import checks, sorting
-from estimand._core.results import Interval
+from estimand._core.results import Interval, TestResult
 from estimand._core.typing import Data, Floats, Values
 from estimand.empirical.samples import Axes
 from estimand.hypotests import _mean_tests
 from estimand.hypotests.arguments import flag, side_of
 from estimand.hypotests.batches import Batch, named
 from estimand.hypotests.resampled import Resampler
-from estimand.hypotests.results import BatchResult
 
 _NO_VARIANCE = "the variance estimate is zero or undefined (constant, infinite or too few values)"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class TtestResult(BatchResult):
+class TtestResult(TestResult):
     """The result of a t test.
 
     Attributes
@@ -50,7 +49,7 @@ class TtestResult(BatchResult):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class OneWayResult(BatchResult):
+class OneWayResult(TestResult):
     """The result of `f_oneway`.
 
     Attributes

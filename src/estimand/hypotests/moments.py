@@ -10,6 +10,7 @@ from scipy.special import chdtrc, ndtr
 
 from estimand._core import checks, streams
 from estimand._core.errors import warn
+from estimand._core.results import TestResult
 from estimand._core.typing import Data, Floats, Seed, Values
 from estimand.families import Model, Normal, Poisson, as_model, differences
 from estimand.families.laws import as_law
@@ -17,13 +18,12 @@ from estimand.families.numerical import MODELS
 from estimand.hypotests.additive_laws import simulated
 from estimand.hypotests.arguments import ALTERNATIVES, bounded_count, described, samples
 from estimand.hypotests.fitted_distance import fitted_parameter
-from estimand.hypotests.results import BatchResult
 
 Function = Callable[[Floats], Data]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class MomentTestResult(BatchResult):
+class MomentTestResult(TestResult):
     """The result of `moment_test` or `smooth_test`.
 
     Attributes

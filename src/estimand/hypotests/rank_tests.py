@@ -15,7 +15,6 @@ from estimand.hypotests import _rank_sums, _score_sums
 from estimand.hypotests.arguments import flag, side_of
 from estimand.hypotests.batches import Batch, named
 from estimand.hypotests.resampled import Resampler, centred_pvalues
-from estimand.hypotests.results import BatchResult
 from estimand.hypotests.score_laws import TOO_LARGE
 
 ASYMPTOTIC, EXACT, MONTE_CARLO = range(3)
@@ -32,7 +31,7 @@ _FEW_PAIRS = 50
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class RankTestResult(BatchResult):
+class RankTestResult(TestResult):
     """The result of a rank test.
 
     Attributes
