@@ -250,7 +250,7 @@ CELLS = [
         sandwich("HC3"),
         1500,
     ),
-    cell("`glm`, Firth, Wald", LIMIT, FIRTH, "binomial", wald, 500),
+    cell("`glm`, Firth, Wald", LIMIT, FIRTH, "binomial", wald, 5000),
     cell(
         "`glm`, Firth, likelihood ratio",
         LIMIT,
@@ -266,7 +266,7 @@ CELLS = [
             partial(es.quantile_regression, q=q),
             law,
             wald,
-            600,
+            2000,
             (50, 3000),
         )
         for name, q, law in [
@@ -282,7 +282,7 @@ CELLS = [
             partial(regression.robust_regression, loss=loss),
             "heavy",
             wald,
-            600,
+            3000,
         )
         for loss in ("huber", "bisquare", "cauchy")
     ),
@@ -295,7 +295,7 @@ CELLS = [
         500,
     ),
     *(
-        Cell(f"`gee`, {name}", LIMIT, partial(gee, name), (200, 2000), 400, batched=True)
+        Cell(f"`gee`, {name}", LIMIT, partial(gee, name), (200, 2000), 1500, batched=True)
         for name in ("independent", "exchangeable", "ar1", "unstructured")
     ),
     *(
