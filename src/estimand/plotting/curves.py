@@ -153,7 +153,9 @@ def _piecewise(
         return [Panel("levels", by_cell)]
 
     def evaluate(t: Floats) -> tuple[Floats, Any]:
-        return fit(t), band and fit.confidence_band(t, confidence_level)
+        # The band warns of missing points, so the gaps are put back afterwards.
+        ends = band and fit.confidence_band(np.nan_to_num(t), confidence_level)
+        return fit(t), ends and type(ends)(*(end + 0 * t for end in ends))
 
     # A NaN after each cell breaks the line at its jump.
     count = 2 if fit.coef.shape[1] == 1 else max(1000 // len(edges), 5)

@@ -21,17 +21,7 @@ _ROUNDS = 30
 
 @dataclass(frozen=True, eq=False)
 class Basis:
-    """Working columns: the dense ones less `centre`, then `derived` ones, then the indexed ones.
-
-    Examples
-    --------
-    >>> class Powers(es.smoothing.Basis):
-    ...     size = 3
-    ...     def columns(self, x):
-    ...         return np.vander(x, 3, increasing=True)
-    >>> Powers().combine([1, 0, 2], [1, 2])
-    array([3., 9.])
-    """
+    """Working columns: the dense ones less `centre`, then `derived` ones, then the indexed ones."""
 
     n_dense: int
     centre: Floats

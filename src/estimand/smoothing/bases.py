@@ -27,6 +27,15 @@ class Basis(ABC):
     ----------
     size : int
         The number of functions.
+
+    Examples
+    --------
+    >>> class Powers(es.smoothing.Basis):
+    ...     size = 3
+    ...     def columns(self, x):
+    ...         return np.vander(x, 3, increasing=True)
+    >>> Powers().combine([1, 0, 2], [1, 2])
+    array([3., 9.])
     """
 
     size: int
