@@ -133,8 +133,9 @@ class CurveData:
     ) -> CurveSolver:
         derivatives = None if curve.derivatives is None else curve.given_jacobian
         terms, roots = self.terms(family, link, loss, scale), np.sqrt(self.weights)
+        is_long = len(self.y) > 2000
         if loss is not None or (family, link) != (Gaussian(), Identity()):
-            return CurveSolver(curve, terms, derivatives)
+            return CurveSolver(curve, terms, derivatives, is_long=is_long)
 
         def residuals(values: Floats) -> Floats:
             return roots * (values - self.y) if self.is_weighted else values - self.y
@@ -143,4 +144,6 @@ class CurveData:
             matrix = curve.given_jacobian(coef)
             return matrix * roots[:, None] if self.is_weighted else matrix
 
-        return CurveSolver(curve, terms, derivatives, residuals, derivatives and slopes)
+        return CurveSolver(
+            curve, terms, derivatives, residuals, derivatives and slopes, is_long=is_long
+        )

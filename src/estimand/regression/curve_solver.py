@@ -5,12 +5,14 @@ the library's Newton loop then finishes the fit and tests its optimality.
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 from scipy.optimize import least_squares, leastsq
 
+from estimand._core import threads
 from estimand._core.errors import ConvergenceError
 from estimand._core.typing import Floats
 from estimand.families import differences
@@ -85,10 +87,12 @@ class CurveSolver:
         derivatives: Callable[[Floats], Floats] | None,
         residuals: Callable[[Floats], Floats] | None = None,
         residual_jacobian: Callable[[Floats], Floats] | None = None,
+        *,
+        is_long: bool,
     ) -> None:
         self.curve, self.terms, self.derivatives = curve, terms, derivatives
         self.residuals = residuals or self._deviance_residuals
-        self.residual_jacobian = residual_jacobian
+        self.residual_jacobian, self.is_long = residual_jacobian, is_long
 
     def _deviance_residuals(self, values: Floats) -> Floats:
         deviance, score, _ = self.terms(values)
@@ -100,7 +104,8 @@ class CurveSolver:
 
     def solve(self, start: Floats) -> CurveMinimum:
         reason = "no minimum was found from this start; try another"
-        with np.errstate(all="ignore"):
+        # Products with a few columns gain nothing from BLAS threads, and stall on a busy host.
+        with np.errstate(all="ignore"), threads.serial_blas if self.is_long else nullcontext():
             for candidate in self._candidates(start):
                 try:
                     return self.polish(candidate)
