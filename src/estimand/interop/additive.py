@@ -222,6 +222,8 @@ def _restricted_fit(
     n_groups, caution = 2 * n_curves + 1, 1 - 1 / max(n_curves, 1)
     free = np.arange(n_groups) < (n_groups if lam is None else n_curves + 1)
     lams = np.clip(np.where(free, 1 / n, lam or 0), _LEAST, _MOST)
+    # Below this, rounding error in the residual sum would keep the iteration from settling.
+    least = max(1e-10 * squares, 1e-14)
     for _ in range(5000):
         ridge = lams[groups] * stiffness
         # The last term is above the rounding error of the Gram matrix.
@@ -236,7 +238,7 @@ def _restricted_fit(
         penalties = np.bincount(groups, ridge * coef**2)
         # REML divides by n - 1, and with many curves and few rows then ends by interpolating. This
         # divisor is the same for one curve or many rows, but keeps the variance away from 0.
-        variance = max(squares - coef @ moments, 1e-14) / max(n - 1 - caution * edfs.sum(), 1e-3)
+        variance = max(squares - coef @ moments, least) / max(n - 1 - caution * edfs.sum(), 1e-3)
         # Twice the slope of the restricted log-likelihood in each log lam, at that variance.
         slopes = edfs - penalties / variance
         moving = free & np.where(slopes > 0, lams < _MOST, lams > _LEAST)
