@@ -101,4 +101,4 @@ def test_many_features_and_few_rows_are_not_interpolated(rng):
 def test_smoothness_settles_without_noise(seed):
     X = np.random.default_rng(seed).uniform(-2, 2, (500, 2))
     y = X[:, 0] ** 2 + np.sin(X[:, 1]) + 1e-6 * (seed % 2) * np.cos(np.arange(500) ** 2)
-    assert_allclose(es.interop.SplineRegressor().fit(X, y).predict(X), y, atol=1e-3)
+    assert_allclose(SplineRegressor().fit(X, y).predict(X), y, atol=1e-3)
