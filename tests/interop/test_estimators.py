@@ -55,6 +55,7 @@ def test_scikit_learns_own_checks(model):
 @pytest.mark.parametrize("load", [datasets.load_breast_cancer, datasets.load_wine])
 @pytest.mark.parametrize("hold", [np.asarray, scipy.sparse.csr_array])
 @pytest.mark.parametrize("class_weight", [None, "balanced", {0: 3}])
+@pytest.mark.filterwarnings("ignore:'C' was deprecated")
 def test_the_classifier_is_scaled_logistic_regression(load, hold, class_weight):
     X, y = load(return_X_y=True)
     ours = GLMClassifier(penalty=2, class_weight=class_weight).fit(hold(X), y)

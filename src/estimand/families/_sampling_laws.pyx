@@ -52,6 +52,9 @@ cdef inline double beta_tail(double a, double b, double x, double y, bint upper)
         a, b, x, upper = b, a, y, not upper
     if upper and x < 1e-3:
         return betaincc(a, b, x)
+    if a + b > 1e7 and x >= 1e-3:
+        # Before SciPy 1.17, betainc is good to only five digits at a + b = 1e12.
+        return betaincc(a, b, x) if upper else betaincc(b, a, 1 - x)
     # betaincc is many times slower, and here 1 - x costs no digit that matters.
     return betainc(b, a, 1 - x) if upper else betainc(a, b, x)
 

@@ -37,10 +37,11 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         validate_data(self, X, y, skip_check_array=True)
         factors = _factors(X)
         self._levels = {j: levels for j, (_, levels) in factors.items()}
-        names = getattr(self, "feature_names_in_", None)
+        frame = _frame(X)
         matrix, y = check_X_y(self._encoded(X, factors), y, estimator=self, **_FORMAT)
-        if names is None:
-            names = [f"x{j}" for j in range(self.n_features_in_)]
+        names = [f"x{j}" for j in range(self.n_features_in_)]
+        if frame is not None and all(isinstance(name, str) for name in frame.columns):
+            names = frame.columns
         self.coef_names_ = [
             str(name) if level is None else f"{name}[{level}]"
             for j, name in enumerate(names)
@@ -92,10 +93,14 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return scipy.sparse.hstack(blocks, format="csr")
 
 
+def _frame(X: Data) -> "nw.DataFrame[Any] | None":
+    frame = X if type(X) is np.ndarray else nw.from_native(X, pass_through=True)
+    return frame if isinstance(frame, nw.DataFrame) else None
+
+
 def _factors(X: Data) -> dict[int, tuple[Array, list[Any]]]:
     """The codes and levels of a data frame's text and categorical columns, by position."""
-    frame = X if type(X) is np.ndarray else nw.from_native(X, pass_through=True)
-    if not isinstance(frame, nw.DataFrame):
+    if (frame := _frame(X)) is None:
         return {}
     found = enumerate(map(factorize, frame.iter_columns()))
     return {j: factor for j, factor in found if factor is not None}

@@ -11,6 +11,8 @@ def evaluate(const double[::1] a, const double[::1] b, const double[::1] x, doub
     cdef double inverse = 1 / b[0], shift, weight
     cdef const double* last
     cdef const double* earlier
+    if x.shape[0] == 0:
+        return
     with nogil:
         for i in range(x.shape[0]):
             out[0, i] = inverse + 0 * x[i]
