@@ -10,7 +10,7 @@ import scipy.special
 
 import estimand as es
 
-from racing import Race, TimedElsewhere, peer
+from racing import Race, TimedElsewhere, note, peer
 
 RESPONSES = {
     "binomial": lambda rng, eta: (rng.random(eta.shape) < scipy.special.expit(eta)).astype(float),
@@ -190,7 +190,7 @@ class TestMedianRegressionWide(TestMedianRegression):
     title, shape, statsmodels = "median regression, 3e4 x 60", (30_000, 60), None
 
 
-def test_memory_and_time_grow_with_the_rows(capsys):
+def test_memory_and_time_grow_with_the_rows():
     rng = np.random.default_rng(2027)
     X = rng.normal(size=(10**7, 20))
     y = RESPONSES["binomial"](rng, 0.3 + X @ rng.normal(0, 0.2, 20))
@@ -206,9 +206,8 @@ def test_memory_and_time_grow_with_the_rows(capsys):
     fit(10**7)
     extra = tracemalloc.get_traced_memory()[1] / X.nbytes
     tracemalloc.stop()
-    with capsys.disabled():
-        print(
-            f"\nlogit, 1e7 x 20: {large / small:.1f} times the time of 1e6 rows, "
-            f"extra memory {extra:.1%} of X"
-        )
+    note(
+        "logit, 1e7 x 20",
+        f"{large / small:.1f} times the time of 1e6 rows; extra memory {extra:.1%} of X",
+    )
     assert extra < 0.25

@@ -10,7 +10,7 @@ import scipy.stats
 
 import estimand as es
 
-from racing import Race, peer
+from racing import Race, note, peer
 
 
 class TestMean(Race):
@@ -163,12 +163,11 @@ class TestRefits(Race):
 
 @pytest.mark.parametrize("statistic", ["mean", "median"])
 class TestMemory:
-    def test_bca_at_ten_million(self, statistic, capsys):
+    def test_bca_at_ten_million(self, statistic):
         x = np.random.default_rng(2027).exponential(size=10**7)
         tracemalloc.start()
         es.bootstrap((x,), statistic, n_resamples=199, rng=1)
         extra = tracemalloc.get_traced_memory()[1] / x.nbytes
         tracemalloc.stop()
-        with capsys.disabled():
-            print(f"\nBCa {statistic}, n = 1e7: extra memory {extra:.2f} times the data")
+        note(f"BCa {statistic}, n = 1e7", f"extra memory {extra:.2f} times the data")
         assert extra < 3
