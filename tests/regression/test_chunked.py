@@ -28,7 +28,9 @@ def assert_same(found, expected, rtol=1e-10):
         expected.n_obs,
     )
     for name in ("coef", "deviance", "null_deviance", "loglik"):
-        assert_allclose(getattr(found, name), getattr(expected, name), rtol=rtol, err_msg=name)
+        # A coefficient on the boundary is 0 but for one rounding, which has no relative error.
+        atol = 1e-15 * (name == "coef" and expected.status == "boundary")
+        assert_allclose(getattr(found, name), getattr(expected, name), rtol, atol, err_msg=name)
     # A fit keeps the information of its last step but one, where that holds to nine digits.
     assert_allclose(found.se, expected.se, rtol=max(rtol, 1e-9))
     assert_allclose(found.fitted, expected.fitted, rtol=rtol, atol=1e-13)
